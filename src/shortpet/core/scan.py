@@ -1,0 +1,79 @@
+"""What is known about the patient and the injection. It never holds a name or an ID."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from shortpet.core.errors import InputError
+
+Sex = Literal["M", "F", "O"]
+DecayReference = Literal["injection", "scan-start", "none"]
+
+HALF_LIFE_S = {
+    "F18": 6586.2,
+    "C11": 1221.8,
+    "N13": 597.9,
+    "O15": 122.24,
+    "Ga68": 4062.6,
+    "Rb82": 75.45,
+    "Cu64": 45723.6,
+    "Zr89": 282276.0,
+    "I124": 360806.0,
+}
+_ELEMENTS = {
+    "fluorine": "f",
+    "carbon": "c",
+    "nitrogen": "n",
+    "oxygen": "o",
+    "gallium": "ga",
+    "rubidium": "rb",
+    "copper": "cu",
+    "zirconium": "zr",
+    "iodine": "i",
+}
+
+
+def nuclide_symbol(text: str) -> str:
+    """`F18` for `18F`, `F-18` or `^18^Fluorine`; the text itself if it names no known nuclide."""
+    letters = re.sub("[^a-z]", "", text.lower())
+    symbol = _ELEMENTS.get(letters, letters).capitalize() + re.sub(r"\D", "", text)
+    return symbol if symbol in HALF_LIFE_S else text
+
+
+def _check_range(name: str, value: float | None, low: float, high: float, unit: str) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(
+            f"A {name} of {value:g} {unit} is not credible: it must lie between {low:g} and "
+            f"{high:g} {unit}. Correct the value or its unit."
+        )
+
+
+@dataclass(frozen=True)
+class Scan:
+    """None means that the source does not say."""
+
+    weight_kg: float | None = None
+    height_cm: float | None = None
+    sex: Sex | None = None
+    dose_mbq: float | None = None
+    """Activity at the time of injection."""
+    tracer: str | None = None
+    nuclide: str | None = None
+    half_life_s: float | None = None
+    attenuation_corrected: bool | None = None
+    decay_problem: str | None = None
+    """Why activity could not be referred to the injection. SUV and Ki are then refused."""
+    made_by: str | None = None
+    """The network that made the image. It follows the image into every table and report."""
+    notes: tuple[str, ...] = ()
+    """How the reader arrived at its values, and what it assumed."""
+
+    def __post_init__(self) -> None:
+        _check_range("weight", self.weight_kg, 0.01, 1000, "kg")
+        _check_range("height", self.height_cm, 3, 300, "cm")
+        _check_range("dose", self.dose_mbq, 0.01, 10_000, "MBq")
+        _check_range("half-life", self.half_life_s, 1, 1e10, "s")
+
+    def require_decay_correction(self) -> None:
+        if self.decay_problem:
+            raise InputError(self.decay_problem)

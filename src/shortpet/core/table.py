@@ -1,0 +1,43 @@
+"""The one source of every CSV, HTML and Slicer table."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+Cell = str | int | float | None
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    """Stable: users script against it."""
+    title: str
+    unit: str
+    description: str
+    text: bool = False
+
+
+NOTE = Column("note", "Note", "", "Why a value is blank, and anything else to know", text=True)
+
+
+@dataclass(frozen=True)
+class Table:
+    """An undefined value is None, never 0, and the row's `note` gives the reason."""
+
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Mapping[str, Cell]]
+
+    def __post_init__(self) -> None:
+        names = {column.name for column in self.columns}
+        for row in self.rows:
+            if unknown := row.keys() - names:
+                raise KeyError(f"{self.title} has no column {sorted(unknown)}")
+            if any(isinstance(cell, float) and not math.isfinite(cell) for cell in row.values()):
+                raise ValueError(f"{self.title}: an undefined value must be None, in {row}")
+
+    def __getitem__(self, name: str) -> list[Cell]:
+        """One column's cells."""
+        if all(column.name != name for column in self.columns):
+            raise KeyError(name)
+        return [row.get(name) for row in self.rows]

@@ -1,0 +1,97 @@
+"""Images. The unit travels with the voxels, and activity refers to the injection."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from shortpet.core.arrays import Array
+from shortpet.core.errors import InputError
+from shortpet.core.geometry import Geometry
+from shortpet.core.scan import Scan
+from shortpet.core.timing import Timing
+from shortpet.core.units import Unit
+
+
+def _check(frames: Sequence[Array], geometry: Geometry, unit: Unit, timing: Timing | None) -> None:
+    if not isinstance(unit, Unit):
+        raise InputError(f"An image needs a Unit, such as Unit.SUV_BW, not {unit!r}.")
+    for frame in frames:
+        if frame.shape != geometry.shape:
+            raise InputError(f"Voxels of shape {frame.shape} do not fit a {geometry.shape} grid.")
+    expected = (len(frames), geometry.shape[0])
+    if timing is not None and timing.start_s.shape != expected:
+        raise InputError(
+            f"The timing describes {timing.start_s.shape} frames and slices, but the image has "
+            f"{expected}. Supply the timing of this image."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """One 3D image, as float32."""
+
+    voxels: Array
+    geometry: Geometry
+    unit: Unit
+    scan: Scan = field(default_factory=Scan)
+    timing: Timing | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "voxels", np.asarray(self.voxels, dtype=np.float32))
+        _check([self.voxels], self.geometry, self.unit, self.timing)
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicSeries:
+    """Frames on one grid. They may be memory-mapped and of any type: read them through `slab`."""
+
+    stored: Sequence[Array]
+    geometry: Geometry
+    unit: Unit
+    timing: Timing
+    scan: Scan = field(default_factory=Scan)
+    gain: Array = field(default_factory=lambda: np.ones(()))
+    """Turns stored values into `unit`, for each frame and slice."""
+
+    def __post_init__(self) -> None:
+        _check(self.stored, self.geometry, self.unit, self.timing)
+        object.__setattr__(self, "gain", np.broadcast_to(self.gain, self.timing.start_s.shape))
+
+    @classmethod
+    def of(cls, image: "Volume | DynamicSeries") -> "DynamicSeries":
+        """A static image as a series of one frame; a series as it is."""
+        if isinstance(image, DynamicSeries):
+            return image
+        if image.timing is None:
+            raise InputError(
+                "The image does not say when it was acquired (FrameTimesStart, FrameDuration and "
+                "InjectionStart). Add them to its sidecar, or give --uptake-min."
+            )
+        return cls([image.voxels], image.geometry, image.unit, image.timing, image.scan)
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def slab(self, slices: slice) -> Array:
+        """Those slices of every frame, as a new float32 array `[frame, k, j, i]`."""
+        gain = self.gain[:, slices].astype(np.float32)
+        values = np.empty((*gain.shape, *self.geometry.shape[1:]), dtype=np.float32)
+        for frame, factor, out in zip(self.stored, gain, values, strict=True):
+            np.multiply(frame[slices], factor[:, None, None], out=out, casting="same_kind")
+        return values
+
+    def select(self, frames: Sequence[int]) -> "DynamicSeries":
+        return replace(
+            self,
+            stored=[self.stored[frame] for frame in frames],
+            timing=self.timing.select(frames),
+            gain=self.gain[list(frames)],
+        )
+
+    def frame(self, index: int) -> Volume:
+        one = self.select([index])
+        return Volume(one.slab(slice(None))[0], self.geometry, self.unit, self.scan, one.timing)
+
+
+Image = Volume | DynamicSeries

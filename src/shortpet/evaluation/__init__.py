@@ -1,0 +1,1 @@
+"""Segment measures and image comparison: no files, no printing."""

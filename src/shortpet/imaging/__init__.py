@@ -1,0 +1,1 @@
+"""Calculations on images: no files, no printing."""

@@ -1,0 +1,47 @@
+"""Gaussian smoothing and block averaging, in millimetres."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shortpet.core.arrays import Array
+from shortpet.imaging.resample import apply_along
+
+_FWHM_PER_SIGMA = 2.354820
+
+
+def gaussian_matrix(size: int, fwhm_voxels: float) -> Array:
+    """Rows that smooth a line of voxels. Each sums to 1, so borders keep their level."""
+    distance = np.subtract.outer(np.arange(size), np.arange(size))
+    exponent = 0.5 * (distance * _FWHM_PER_SIGMA / max(fwhm_voxels, 1e-3)) ** 2
+    # Cut at 5 sigma: denormal weights would slow the product many times over.
+    weights = np.where(exponent < 12.5, np.exp(-np.minimum(exponent, 12.5)), 0)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
+
+
+def smooth(voxels: Array, spacing: ArrayLike, fwhm_mm: ArrayLike) -> Array:
+    """Gaussian filter of a finite 3D array, with one width or one for each axis."""
+    values = np.asarray(voxels, dtype=np.float32)
+    for axis, width in enumerate(np.divide(fwhm_mm, spacing)):
+        if width > 0:
+            values = apply_along(gaussian_matrix(values.shape[axis], width), values, axis)
+    return values
+
+
+def shrink(voxels: Array, factors: Sequence[int]) -> Array:
+    """Means over blocks of voxels; the last block along an axis may be shorter."""
+    values = np.asarray(voxels, dtype=np.float32)
+    for axis, factor in enumerate(factors):
+        if factor > 1:
+            blocks = np.arange(values.shape[axis]) // factor
+            members = blocks == np.arange(blocks[-1] + 1)[:, None]
+            weights = members / members.sum(axis=1, keepdims=True)
+            values = apply_along(weights.astype(np.float32), values, axis)
+    return values
+
+
+def finite(voxels: Array) -> Array:
+    """`voxels` with zero in place of NaN and infinity."""
+    defined = np.isfinite(voxels)
+    return voxels if defined.all() else np.where(defined, voxels, np.float32(0))

@@ -1,0 +1,1 @@
+"""Readers and writers. LPS and nibabel's axis order stay in here."""

@@ -1,0 +1,30 @@
+"""CT series."""
+
+from pathlib import Path
+
+import numpy as np
+
+from shortpet.core.errors import InputError
+from shortpet.core.units import Unit
+from shortpet.core.volume import Volume
+from shortpet.io.dicom.slices import Series, find_series, listing
+from shortpet.io.dicom.stack import arrange, read_voxels
+from shortpet.io.reading import about
+
+
+def is_ct_volume(series: Series) -> bool:
+    kind = series.first.get("ImageType") or ()
+    placed = series.first.get("ImagePositionPatient") is not None
+    return series.modality == "CT" and "LOCALIZER" not in kind and placed
+
+
+def read_ct_series(path: Path) -> Volume:
+    found = [series for series in find_series([path]) if is_ct_volume(series)]
+    with about(path):
+        if not found:
+            raise InputError("There is no CT series here. Give the CT's folder.")
+        if len(found) > 1:
+            raise InputError(f"It holds several CTs: {listing(found)}. Give the folder of one.")
+        slices = found[0].slices
+        order, geometry = arrange(slices, np.zeros(len(slices)))
+        return Volume(read_voxels(slices, order, geometry)[0], geometry, Unit.HU)

@@ -1,0 +1,1 @@
+"""Tracer kinetics: no files, no printing."""

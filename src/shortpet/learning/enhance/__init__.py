@@ -1,0 +1,1 @@
+"""The network that restores a low-count scan."""

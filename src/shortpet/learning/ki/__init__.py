@@ -1,0 +1,1 @@
+"""The network that predicts Ki from late frames."""

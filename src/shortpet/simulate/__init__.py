@@ -1,0 +1,1 @@
+"""Patients and scanners with known truth."""

@@ -1,0 +1,124 @@
+"""A simulated patient, whose activity is known everywhere at every moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shortpet.core.arrays import Array
+from shortpet.core.geometry import Geometry
+from shortpet.core.input_function import InputFunction
+from shortpet.core.timing import Timing
+from shortpet.imaging.smoothing import smooth
+from shortpet.kinetics.curves import TissueResponse
+from shortpet.kinetics.patlak import PatlakSolver
+from shortpet.simulate import anatomy
+from shortpet.simulate.fields import random_field
+from shortpet.simulate.lesions import Lesion, draw_diameter, draw_lesion, random_sites
+from shortpet.simulate.tissues import HOUNSFIELD, Tissue, draw_blood, draw_responses, draw_tumour
+
+FIELD_OF_VIEW_MM = (340.0, 500.0)
+REFERENCE_FRAMES = Timing.single_bed(np.arange(20, 70, 5) * 60, np.full(10, 300), 1)
+"""The frames that define true Ki: Patlak over 20-70 min with the whole-blood input."""
+
+_TEXTURE = {
+    Tissue.BLOOD: 0.0,
+    Tissue.LIVER: 0.35,
+    Tissue.SPLEEN: 0.35,
+    Tissue.BLADDER: 0.3,
+    Tissue.GREY_MATTER: 0.7,
+    Tissue.COLON: 3.5,
+    Tissue.SMALL_BOWEL: 3.5,
+    Tissue.URINE: 2.5,
+    Tissue.LUNG: 1.6,
+    Tissue.MUSCLE: 1.6,
+}
+_NO_LESIONS = (Tissue.AIR, Tissue.SKIN, Tissue.BLOOD, Tissue.BLADDER)
+
+
+@dataclass(frozen=True, eq=False)
+class Patient:
+    """Images are free of noise, in SUV, and blurred to `resolution_mm`."""
+
+    geometry: Geometry
+    labels: Array
+    texture: Array
+    blood: InputFunction
+    responses: Sequence[TissueResponse]
+    """One for each `Tissue`, then one for each lesion."""
+    lesions: Sequence[Lesion]
+    resolution_mm: float
+
+    def with_lesion(self, lesion: Lesion, response: TissueResponse) -> "Patient":
+        return replace(self, lesions=[*self.lesions, lesion], responses=[*self.responses, response])
+
+    @cached_property
+    def _curves(self) -> list[InputFunction]:
+        return [replace(self.blood, values=r.curve(self.blood)) for r in self.responses]
+
+    def activity(self, start_s: ArrayLike, end_s: ArrayLike) -> Array:
+        """Mean SUV between two times, which may differ from slice to slice."""
+        return self.render(np.array([curve.mean(start_s, end_s) for curve in self._curves]))
+
+    def true_ki(self) -> Array:
+        window = REFERENCE_FRAMES.start_s, REFERENCE_FRAMES.end_s
+        frames = np.stack([curve.mean(*window) for curve in self._curves], axis=-1)
+        return self.render(PatlakSolver(self.blood, REFERENCE_FRAMES).solve(frames)[0][0])
+
+    def render(self, values: Array) -> Array:
+        """The image of one value for each response, or of one for each response and slice."""
+        slices = self.geometry.shape[0]
+        table = np.broadcast_to(values.reshape(len(values), -1), (len(values), slices)).T
+        table = table.astype(np.float32)
+        image = np.stack([row[labels] for row, labels in zip(table, self.labels, strict=True)])
+        image *= self.texture
+        for index, lesion in enumerate(self.lesions, len(Tissue)):
+            level = table[lesion.box[0], index, None, None]
+            image[lesion.box] += lesion.share * (level - image[lesion.box])
+        return smooth(image, self.geometry.spacing, self.resolution_mm)
+
+    def ct(self, rng: np.random.Generator) -> Array:
+        """Hounsfield units. Most lesions look like the tissue around them."""
+        table = HOUNSFIELD + rng.normal(0, 1, len(Tissue)) * (8 + 0.08 * np.abs(HOUNSFIELD))
+        if rng.random() < 0.3:
+            enhanced = [Tissue.BLOOD, Tissue.KIDNEY, Tissue.SPLEEN, Tissue.LIVER]
+            table[enhanced] += rng.uniform(30, 130) * np.array([1, 1, 0.6, 0.4])
+        table[Tissue.AIR] = -1000
+        image = table.astype(np.float32)[self.labels]
+        for lesion in self.lesions:
+            if rng.random() < 0.4:
+                image[lesion.box] += lesion.share * (rng.uniform(20, 60) - image[lesion.box])
+        spacing = self.geometry.spacing
+        noise = rng.uniform(3, 20) * rng.standard_normal(image.shape, dtype=np.float32)
+        return np.asarray(smooth(image, spacing, rng.uniform(0.6, 1.4) * spacing) + noise)
+
+
+def draw_patient(
+    rng: np.random.Generator,
+    spacing: ArrayLike,
+    lesions: int,
+    depths_mm: tuple[float, float] = (0.0, anatomy.LENGTH_MM),
+    resolution_mm: float = 5.0,
+    max_matrix: int = 512,
+) -> Patient:
+    """The part of a random body between two depths below the crown, on an axial grid."""
+    steps = np.asarray(spacing, dtype=np.float64)
+    axes = [np.arange(depths_mm[1], depths_mm[0], -steps[0])]
+    for extent, step in zip(FIELD_OF_VIEW_MM, steps[1:], strict=True):
+        whole = np.arange(-extent / 2, extent / 2, step)
+        spare = max(len(whole) - max_matrix, 0)
+        axes.append(whole[round(spare * rng.beta(2, 2)) :][:max_matrix])
+    labels = anatomy.draw_anatomy(rng, axes, steps)
+    geometry = Geometry.axial(labels.shape, steps, [-axis[0] for axis in axes[::-1]])
+
+    strength = rng.uniform(0.04, 0.14) * np.array([_TEXTURE.get(t, 1.0) for t in Tissue], np.float32)
+    pattern = sum(w * random_field(rng, labels.shape, steps, mm) for w, mm in ((0.75, 45), (0.55, 18), (0.35, 8)))
+    patient = Patient(
+        geometry, labels, np.exp(strength[labels] * pattern), draw_blood(rng), draw_responses(rng), [], resolution_mm
+    )
+    for site in random_sites(rng, ~np.isin(labels, _NO_LESIONS), lesions):
+        lesion = draw_lesion(rng, labels.shape, steps, site, draw_diameter(rng))
+        patient = patient.with_lesion(lesion, draw_tumour(rng))
+    return patient
