@@ -16,7 +16,9 @@ import pandas as pd
 from scipy.optimize import nnls
 
 from shortpet.core.input_function import InputFunction
-from shortpet.kinetics.curves import exponential_input, washed_out
+from shortpet.core.timing import Timing
+from shortpet.kinetics.curves import TissueResponse, exponential_input, washed_out
+from shortpet.kinetics.patlak import PatlakSolver
 
 BLOOD_RATES = (12.0, 0.7, 0.09, 0.009)
 INJECTION_S = 6.0
@@ -95,6 +97,27 @@ def fit_region(curves, bloods, start, end):
     }
 
 
+def late_summary(curve, blood, start, end):
+    """Patlak Ki over 20-70 min, and tissue over blood at 45-60 min."""
+    late, window = start >= 1200, (start >= 2700) & (start < 3600)
+    solver = PatlakSolver(blood, Timing.single_bed(start[late], (end - start)[late], 1))
+    return solver.solve(curve[late, None])[0][0], curve[window].mean() / blood.mean(2700, 3600)
+
+
+def match_late_medians(fitted, curves, bloods, typical, start, end):
+    """Medians of separate rates need not give the median Ki and level, so solve for those."""
+    wanted = np.median([late_summary(c, b, start, end) for c, b in zip(curves, bloods, strict=True)], axis=0)
+
+    def effect(uptake, free, vessel):
+        response = TissueResponse(uptake, fitted["loss"], free, fitted["exchange"], vessel)
+        curve = InputFunction(typical.time_s, response.curve(typical)).mean(start, end)
+        return np.array(late_summary(curve, typical, start, end))
+
+    design = np.column_stack([effect(1, 0, 0), effect(0, 1, 0)]) / wanted[:, None]
+    uptake, free = nnls(design, 1 - effect(0, 0, fitted["blood_volume"]) / wanted)[0]
+    return {**fitted, "uptake": uptake, "free_volume": free}
+
+
 def frame_bases(values, start, end):
     """Frame means of one person's blood curve, and of its convolution with each rate."""
     time = np.arange(0, end[-1] + 1)
@@ -121,6 +144,13 @@ def main(folder):
     amplitudes = np.array([fit_blood(blood, start, end) for blood in bloods])
     logs = np.log(np.maximum(amplitudes, 0.3 * np.median(amplitudes, axis=0)))
     bases = [frame_bases(blood, start, end) for blood in bloods]
+    inputs = [InputFunction.from_frame_means(start, end, blood) for blood in bloods]
+    typical = exponential_input(amplitudes.mean(axis=0), BLOOD_RATES, INJECTION_S, "")
+    tissues = {}
+    for name, region in REGIONS.items():
+        curves = suv(tacs[(tacs.region == region) & (tacs.erosion == 1)])
+        fitted = fit_region(curves, bases, start, end)
+        tissues[name] = match_late_medians(fitted, curves, inputs, typical, start, end)
     statistics = {
         "source": f"{len(people)} healthy adults of hedyPET (C. Hinge and colleagues, Rigshospitalet)",
         "blood": {
@@ -128,10 +158,7 @@ def main(folder):
             "amplitudes": amplitudes.mean(axis=0).tolist(),
             "log_covariance": np.cov(logs.T).tolist(),
         },
-        "tissues": {
-            name: fit_region(suv(tacs[(tacs.region == region) & (tacs.erosion == 1)]), bases, start, end)
-            for name, region in REGIONS.items()
-        },
+        "tissues": tissues,
     }
     rounded = json.loads(json.dumps(statistics), parse_float=lambda text: float(f"{float(text):.4g}"))
     print(json.dumps(rounded, indent=1))

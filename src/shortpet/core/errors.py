@@ -17,3 +17,18 @@ class ResultWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, ResultWarning, stacklevel=2)
+
+
+EXPECTED_FAILURES = (InputError, OSError, MemoryError, ModuleNotFoundError, FloatingPointError)
+"""What a user can cause and mend. Anything else is a defect, and keeps its traceback."""
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return f"This needs the package {error.name}, which is not installed. Install it with pip."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Close other programs, or crop the image."
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Check the path, its permissions and free space."
+    return str(error)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from shortpet.core.arrays import Array
+from shortpet.core.errors import InputError
 from shortpet.core.units import Unit
 from shortpet.core.volume import Volume
 from shortpet.imaging.orientation import AxialView
@@ -39,3 +40,14 @@ def _fill_slices(mask: Array) -> Array:
     inside = np.ones(count + 1, dtype=bool)
     inside[gaps[:, 0, 0]] = False
     return np.asarray(inside[gaps[:, 1:-1, 1:-1]])
+
+
+def require_body(volume: Volume) -> Array:
+    """`body_mask`, for work that means nothing without a body."""
+    mask = body_mask(volume)
+    if not mask.any():
+        raise InputError(
+            f"No patient is seen: the image stays below an SUV of {_SKIN_SUV:g}. "
+            "Check its unit, dose and weight."
+        )
+    return mask

@@ -9,6 +9,7 @@ import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
+from shortpet.core.files import sidecar_path
 from shortpet.core.geometry import Geometry
 from shortpet.core.scan import DecayReference, Scan, nuclide_symbol
 from shortpet.core.timing import Timing
@@ -21,11 +22,6 @@ FORMAT_VERSION = 1
 Sidecar = Mapping[str, Any]
 
 _NO_CORRECTION = re.compile(r"(none|no|false|off|nac|uncorrected)\b|not? .*(appl|correct)")
-
-
-def sidecar_path(path: Path) -> Path:
-    """`X.json` for `X.nii.gz`, `X.nrrd` or `X.tsv`."""
-    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).with_suffix(".json")
 
 
 def read_sidecar(path: Path) -> Sidecar:

@@ -11,6 +11,7 @@ import numpy as np
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError, warn
 from shortpet.core.input_function import BloodKind, InputFunction
+from shortpet.core.files import sidecar_path
 from shortpet.core.options import BloodOptions
 from shortpet.core.scan import HALF_LIFE_S
 from shortpet.core.units import Unit, parse_unit
@@ -219,7 +220,7 @@ def write_blood(path: Path, curve: InputFunction) -> None:
     rows = np.column_stack([curve.time_s, curve.values])
     np.savetxt(path, rows, "%.10g", "\t", header=f"time\t{name}", comments="")
     write_json(
-        bids.sidecar_path(path),
+        sidecar_path(path),
         {
             "InjectionStart": 0,
             "time": {"Units": "s", "Description": "Time after injection"},

@@ -44,8 +44,8 @@ class Manifest(_Strict):
     task: Task
     output: str
     architecture: dict[str, Any]
-    inputs: list[str]
-    """The network's channels, in order."""
+    inputs: dict[str, int]
+    """The images that the network takes, in order, each with this many slices to either side."""
     scaling: dict[str, float]
     domain: Domain
     population_input: PopulationInput | None = None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shortpet.core.errors import InputError
+from shortpet.core.files import sidecar_path
 from shortpet.core.options import ScanOptions
 from shortpet.core.units import Unit
 from shortpet.core.volume import DynamicSeries, Image, Volume
@@ -81,4 +82,4 @@ def write_image(path: PathName, image: Image, record: Mapping[str, Any] | None =
     path = Path(path)
     voxels = image.voxels if isinstance(image, Volume) else image.slab(slice(None))
     write_array(path, voxels, image.geometry)
-    write_json(bids.sidecar_path(path), bids.describe(image, record))
+    write_json(sidecar_path(path), bids.describe(image, record))

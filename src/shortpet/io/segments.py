@@ -5,13 +5,15 @@ from pathlib import Path
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
+from shortpet.core.files import sidecar_path
 from shortpet.core.geometry import Geometry
 from shortpet.core.segments import Segment, Segments
+from shortpet.io.delimited import read_table
 from shortpet.io.formats import format_of, read_array
 from shortpet.io.reading import reading
 
 
-def read_segments(path: str | PathLike[str], contour_grid: Geometry) -> Segments:
+def read_segments(path: str | PathLike[str], contour_grid: Geometry | None = None) -> Segments:
     """Masks stay on their own grid. Contours have none, and are filled on `contour_grid`."""
     path = Path(path)
     kind = format_of(path)
@@ -31,7 +33,18 @@ def read_segments(path: str | PathLike[str], contour_grid: Geometry) -> Segments
             layers = layers if slope == 1 else layers * slope
         if len(layers) > 1:
             raise InputError(f"It has {len(layers)} frames. A label map is a single 3D image.")
-        return Segments.from_labels(layers[0], geometry)
+        return Segments.from_labels(layers[0], geometry, _label_names(path))
+
+
+def _label_names(path: Path) -> dict[int, str]:
+    """From the BIDS table `X_dseg.tsv`, if the label map is `X_dseg` and has one."""
+    listing = sidecar_path(path, ".tsv")
+    if not (listing.stem.endswith("_dseg") and listing.is_file()):
+        return {}
+    table = read_table(listing, lambda cells: {"index", "name"} <= {c.lower() for c in cells}, "the columns `index` and `name`")
+    index, name = map([cell.lower() for cell in table.header].index, ("index", "name"))
+    with reading(listing, "a table of label names"):
+        return {int(n): text for n, text in zip(table.numbers(index), table.texts(name), strict=True) if text}
 
 
 def _slicer_segments(layers: Array, geometry: Geometry, fields: dict[str, str]) -> Segments:

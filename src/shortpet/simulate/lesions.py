@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shortpet.core.arrays import Array, Box, clipped_box
+from shortpet.core.arrays import Array, Box, clipped_box, grown, relative_to
+from shortpet.imaging.smoothing import smooth
 from shortpet.simulate.fields import random_field
 
 _NECROTIC_FROM_MM = 30.0
@@ -49,3 +50,14 @@ def random_sites(rng: np.random.Generator, allowed: Array, count: int) -> Array:
     sites = np.flatnonzero(allowed)
     chosen = rng.choice(sites, count) if sites.size else sites
     return np.column_stack(np.unravel_index(chosen, allowed.shape))
+
+
+def plant(suv: Array, spacing: Array, lesion: Lesion, peak: float, resolution_mm: float) -> Lesion:
+    """Add a blurred lesion to `suv` in place, so that it peaks near `peak`; returns its shape."""
+    box = grown(lesion.box, 1.2 * resolution_mm / spacing, suv.shape)
+    share = np.zeros(suv[box].shape, dtype=np.float32)
+    share[relative_to(lesion.box, box)] = lesion.share
+    share = smooth(share, spacing, resolution_mm)
+    share /= max(share.max(), 1e-6)
+    suv[box] += share * max(peak - suv[box].flat[share.argmax()], 0)
+    return Lesion(box, share, lesion.diameter_mm)

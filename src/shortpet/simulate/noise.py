@@ -22,15 +22,22 @@ def noise_level(noisy: Array, clean: Array, region: Array) -> float:
 
 
 def add_image_noise(
-    rng: np.random.Generator, clean: Array, level: float, grain_voxels: float, power: float = 1.0
+    rng: np.random.Generator,
+    clean: Array,
+    level: float,
+    grain_voxels: float,
+    power: float = 1.0,
+    skew: float = 1.0,
 ) -> Array:
-    """Unbiased, positive, skewed and correlated noise whose variance follows uptake^power.
+    """Unbiased, correlated noise whose variance follows uptake^power.
 
-    Far quicker than a reconstruction, which suits the many frames of a dynamic study.
+    It is log-normal at a `skew` of 1 and Gaussian at 0. It is far quicker than a reconstruction,
+    which suits the many frames of a dynamic study.
     """
     white = rng.standard_normal(clean.shape, dtype=np.float32)
     grain = smooth(white, np.ones(3), grain_voxels)
     grain /= grain.std()
     relative = level**2 * (np.maximum(clean, 0.1) / np.float32(LIVER_SUV)) ** np.float32(power - 2)
     sigma_squared = np.log1p(relative)
-    return np.asarray(clean * np.exp(np.sqrt(sigma_squared) * grain - sigma_squared / 2))
+    log_normal = np.exp(np.sqrt(sigma_squared) * grain - sigma_squared / 2)
+    return np.asarray(clean * (skew * log_normal + (1 - skew) * (1 + np.sqrt(relative) * grain)))

@@ -1,6 +1,6 @@
 """A simulated patient, whose activity is known everywhere at every moment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,7 +17,10 @@ from shortpet.kinetics.patlak import PatlakSolver
 from shortpet.simulate import anatomy
 from shortpet.simulate.fields import random_field
 from shortpet.simulate.lesions import Lesion, draw_diameter, draw_lesion, random_sites
+from shortpet.simulate.templates import Template, draw_shapes
 from shortpet.simulate.tissues import HOUNSFIELD, Tissue, draw_blood, draw_responses, draw_tumour
+
+DrawLabels = Callable[[np.random.Generator, list[Array], Array], Array]
 
 FIELD_OF_VIEW_MM = (340.0, 500.0)
 REFERENCE_FRAMES = Timing.single_bed(np.arange(20, 70, 5) * 60, np.full(10, 300), 1)
@@ -102,6 +105,7 @@ def draw_patient(
     depths_mm: tuple[float, float] = (0.0, anatomy.LENGTH_MM),
     resolution_mm: float = 5.0,
     max_matrix: int = 512,
+    draw_labels: DrawLabels = anatomy.draw_anatomy,
 ) -> Patient:
     """The part of a random body between two depths below the crown, on an axial grid."""
     steps = np.asarray(spacing, dtype=np.float64)
@@ -110,10 +114,10 @@ def draw_patient(
         whole = np.arange(-extent / 2, extent / 2, step)
         spare = max(len(whole) - max_matrix, 0)
         axes.append(whole[round(spare * rng.beta(2, 2)) :][:max_matrix])
-    labels = anatomy.draw_anatomy(rng, axes, steps)
+    labels = draw_labels(rng, axes, steps)
     geometry = Geometry.axial(labels.shape, steps, [-axis[0] for axis in axes[::-1]])
 
-    strength = rng.uniform(0.04, 0.14) * np.array([_TEXTURE.get(t, 1.0) for t in Tissue], np.float32)
+    strength = max(rng.uniform(-0.01, 0.14), 0) * np.array([_TEXTURE.get(t, 1.0) for t in Tissue], np.float32)
     pattern = sum(w * random_field(rng, labels.shape, steps, mm) for w, mm in ((0.75, 45), (0.55, 18), (0.35, 8)))
     patient = Patient(
         geometry, labels, np.exp(strength[labels] * pattern), draw_blood(rng), draw_responses(rng), [], resolution_mm
@@ -122,3 +126,23 @@ def draw_patient(
         lesion = draw_lesion(rng, labels.shape, steps, site, draw_diameter(rng))
         patient = patient.with_lesion(lesion, draw_tumour(rng))
     return patient
+
+
+def draw_slab(
+    rng: np.random.Generator, slices: int, matrix: int, templates: Sequence[Template], lesions: int
+) -> Patient:
+    """A few slices of a random body, on a random grid of 1.5-5.5 mm, for training."""
+    in_plane = rng.uniform(1.5, 5.5) if rng.random() < 0.5 else rng.uniform(2.6, 4.3)
+    spacing = np.array([np.clip(in_plane * np.exp(rng.normal(-0.1, 0.3)), 1.5, 5.5), *[in_plane] * 2])
+    draw_labels: DrawLabels = anatomy.draw_anatomy
+    middle = rng.uniform(20, anatomy.LENGTH_MM) if rng.random() < 0.6 else rng.uniform(380, 700)
+    kind = rng.random()
+    if kind < 0.15:
+        draw_labels = draw_shapes
+    elif kind < 0.5 and templates:
+        template = templates[rng.integers(len(templates))]
+        draw_labels, middle = template.draw, rng.uniform(0, template.length_mm)
+    half = spacing[0] * (slices - 0.5) / 2
+    resolution = rng.uniform(3, 7.5) if rng.random() < 0.9 else 0.0
+    depths = (middle - half, middle + half)
+    return draw_patient(rng, spacing, lesions, depths, resolution, matrix, draw_labels)

@@ -109,14 +109,19 @@ def draw_responses(rng: np.random.Generator) -> list[TissueResponse]:
     glucose = rng.uniform(0.35, 0.8) if rng.random() < 0.15 else 1.0
     for tissue in (Tissue.GREY_MATTER, Tissue.WHITE_MATTER):
         drawn[tissue] = replace(drawn[tissue], uptake=drawn[tissue].uptake * glucose)
+    # The cohort's visceral fat holds spill-in from bowel and vessels, which we paint separately.
+    fat, share = drawn[Tissue.VISCERAL_FAT], rng.uniform(0.3, 0.9)
+    drawn[Tissue.VISCERAL_FAT] = replace(
+        fat, uptake=fat.uptake * share**1.5, blood_volume=fat.blood_volume * share
+    )
     # The cohort has no curve for these, so their ranges are set by hand.
-    heart = log_uniform(rng, 0.003, 0.012) if rng.random() < 0.5 else log_uniform(rng, 0.012, 0.09)
+    heart = log_uniform(rng, 0.002, 0.012) if rng.random() < 0.6 else log_uniform(rng, 0.012, 0.09)
     drawn |= {
         Tissue.AIR: TissueResponse(0, 0, 0, 1, 0),
         Tissue.BLOOD: TissueResponse(0, 0, 0, 1, 1),
         Tissue.SKIN: TissueResponse(0.002 * vary(0.4), 0.01, 0.15 * vary(0.3), 0.15, 0.02),
         Tissue.FLUID: TissueResponse(0.001 * vary(0.6), 0, 0.05 * vary(0.5), 0.06, 0),
-        Tissue.MYOCARDIUM: TissueResponse(heart, 0.002, 0.45 * vary(0.2), 0.9, 0.25),
+        Tissue.MYOCARDIUM: TissueResponse(heart, 0.002, 0.4 * vary(0.2), 0.9, rng.uniform(0.2, 0.5)),
         Tissue.URINE: TissueResponse(0.02 * vary(0.6), 0.02, 2.0 * vary(0.6), 0.15, 0),
         Tissue.BLADDER: TissueResponse(0.11 * vary(0.7), rng.uniform(0, 0.01), 0, 1, 0),
     }

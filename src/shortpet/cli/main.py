@@ -1,0 +1,75 @@
+"""The `shortpet` command. Each job's dataclass defines its flags."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from shortpet.core.errors import EXPECTED_FAILURES, explain
+from shortpet.core.progress import Progress, silent
+from shortpet.jobs.commands import COMMANDS, job_class
+from shortpet.version import __version__
+
+_BAD_INPUT, _INTERRUPTED = 2, 130
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: shortpet COMMAND ...\n\n"
+        "Quantitative answers from shorter FDG PET scans. For research use only.\n\n"
+        f"{commands}\n\n`shortpet COMMAND --help` lists a command's options."
+    )
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=1.0, leave=False, delay=0.5, bar_format="{bar:24} {percentage:3.0f}% {desc}") as bar:
+
+        def show(fraction: float, message: str) -> None:
+            bar.set_description_str(message, refresh=False)
+            bar.update(fraction - bar.n)
+
+        yield show
+
+
+def _run(command: str, arguments: Sequence[str]) -> int:
+    import tyro
+
+    job = tyro.cli(
+        job_class(command),
+        prog=f"shortpet {command}",
+        args=arguments,
+        config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+    )
+    with _progress_bar() as progress:
+        outcome = job.run(progress)
+    for warning in outcome.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    for line in outcome.lines:
+        print(line)
+    if output := getattr(job, "output", None):
+        print(f"Wrote {output}")
+    return 0 if outcome.complete else 1
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(__version__ if command == "--version" else _overview())
+        return 0
+    # Idle BLAS threads spin, and would take a core from torch and from the file writers.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    try:
+        return _run(command, rest)
+    except EXPECTED_FAILURES as error:
+        print(f"shortpet {command}: {explain(error)}", file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return _INTERRUPTED

@@ -1,0 +1,1 @@
+"""One dataclass for each user action. Each imports its heavy libraries only when it runs."""

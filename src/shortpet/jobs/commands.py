@@ -1,0 +1,66 @@
+"""Every job by its command's name, and jobs from plain names and values."""
+
+import dataclasses
+from collections.abc import Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shortpet.core.errors import InputError
+
+if TYPE_CHECKING:
+    from shortpet.jobs.job import Job
+
+COMMANDS = {
+    "demo": "Take a simulated patient through all three modules, and write a report.",
+    "info": "Show the series in a folder or file, with their timing and SUV inputs.",
+    "suv": "Convert a PET image to SUV.",
+    "patlak": "Fit Patlak Ki to every voxel of a dynamic study.",
+    "predict-ki": "Predict Ki from a few late frames, with no input function.",
+    "enhance": "Restore a short, noisy scan.",
+    "measure": "Measure each segment on a PET or Ki image.",
+    "compare": "Compare an image and its lesions with a reference.",
+    "simulate": "Simulate cases with known truth, or a short copy of a scan.",
+    "train": "Train or fine-tune either network.",
+}
+
+
+def job_class(command: str) -> "type[Job]":
+    if command not in COMMANDS:
+        raise InputError(f"There is no command {command!r}. Choose from {', '.join(COMMANDS)}.")
+    module = import_module(f"shortpet.jobs.{command.replace('-', '_')}")
+    found: type[Job] = getattr(module, command.title().replace("-", "") + "Job")
+    return found
+
+
+def flat_fields(kind: Any) -> dict[str, Any]:
+    """The type of each option of a job, with its groups of options opened."""
+    found: dict[str, Any] = {}
+    for field in dataclasses.fields(kind):
+        is_group = dataclasses.is_dataclass(field.type)
+        found |= flat_fields(field.type) if is_group else {field.name: field.type}
+    return found
+
+
+def _nested(kind: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        field.name: _nested(field.type, values) if is_group else values[field.name]
+        for field in dataclasses.fields(kind)
+        if (is_group := dataclasses.is_dataclass(field.type)) or field.name in values
+    }
+
+
+def build(kind: Any, values: Mapping[str, Any]) -> Any:
+    """A job or a group of options from values named as the command line names them."""
+    from pydantic import TypeAdapter, ValidationError
+
+    if unknown := values.keys() - flat_fields(kind).keys():
+        raise InputError(f"There is no option {', '.join(sorted(unknown))}.")
+    try:
+        return TypeAdapter(kind).validate_python(_nested(kind, values))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
+            raise cause from None
+        name = [str(part) for part in problem["loc"] if part in flat_fields(kind)][-1]
+        given = f" {values[name]!r}" if name in values else ""
+        raise InputError(f"{name}{given}: {problem['msg']}.") from None

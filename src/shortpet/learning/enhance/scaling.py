@@ -1,0 +1,27 @@
+"""Between SUV and Hounsfield units and the generator's numbers."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from shortpet.core.arrays import Array
+from shortpet.learning.ct import AIR_HU, scaled_ct
+
+
+def scale_pet(suv: Array, scaling: Mapping[str, float]) -> Array:
+    """The paper's SUV 0-50 as -1..1; or asinh, which clips nothing."""
+    if "suv_max" in scaling:
+        return np.asarray(np.clip(2 * suv / scaling["suv_max"] - 1, -1, 1))
+    return np.asarray(np.arcsinh(suv / scaling["suv_asinh"]))
+
+
+def scale_ct(hounsfield: Array, scaling: Mapping[str, float]) -> Array:
+    if "hu_max" in scaling:
+        return np.asarray(np.clip(2 * (hounsfield - AIR_HU) / (scaling["hu_max"] - AIR_HU) - 1, -1, 1))
+    return scaled_ct(hounsfield)
+
+
+def restored_suv(output: Array, scaled_pet: Array, scaling: Mapping[str, float]) -> Array:
+    if "suv_max" in scaling:
+        return np.asarray((output + 1) * (scaling["suv_max"] / 2))
+    return np.asarray(np.sinh(scaled_pet + output) * scaling["suv_asinh"])

@@ -1,0 +1,106 @@
+"""Late frames with their true Ki, to learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from shortpet.core.arrays import Array
+from shortpet.core.input_function import InputFunction
+from shortpet.core.timing import Timing
+from shortpet.kinetics.curves import exponential_input
+from shortpet.learning.cache import CachedCase
+from shortpet.learning.examples import cut_blocks
+from shortpet.learning.ki.features import KI_SCALE, LateStudy, error_scale, features
+from shortpet.learning.recipes import Recipe
+from shortpet.simulate.fields import log_uniform
+from shortpet.simulate.noise import add_image_noise
+from shortpet.simulate.patient import draw_slab
+from shortpet.simulate.templates import Template
+from shortpet.simulate.tissues import population_parameters
+
+_SLICES = 16
+
+
+def draw_protocol(rng: np.random.Generator, earliest: float, latest: float) -> tuple[Array, Array]:
+    """Starts and durations in seconds: one to six frames, back to back or as passes of a bed."""
+    count = int(rng.choice([1, 2, 3, 4, 5, 6], p=[0.2, 0.1, 0.34, 0.12, 0.12, 0.12]))
+    period = 60 * (rng.uniform(3, 6) if rng.random() < 0.75 else rng.uniform(1.5, 10))
+    starts = period * np.arange(count)
+    durations = np.full(count, period * (1 if rng.random() < 0.6 else rng.uniform(0.12, 0.5)))
+    if rng.random() < 0.2:
+        # The last is a static scan.
+        starts[-1] += 60 * rng.uniform(0, 12) * (count > 1)
+        durations[-1] = 60 * log_uniform(rng, 1, 20)
+    span = starts[-1] + durations[-1]
+    first = 60 * rng.normal(52.5, 4) - span / 2 if rng.random() < 0.45 else np.nan
+    if np.isnan(first):
+        first = rng.uniform(60 * earliest - 120, max(60 * latest + 120 - span, 60 * earliest))
+    return starts + max(first, 60 * earliest - 120), durations
+
+
+def _moved(rng: np.random.Generator, frame: Array, spacing: Array, size_mm: float) -> Array:
+    """Shifted by a fraction of a voxel along each axis."""
+    for axis, shift in enumerate(np.clip(rng.normal(0, size_mm, 3) / spacing, -0.7, 0.7)):
+        frame = frame + np.float32(shift) * np.gradient(frame, axis=axis)
+    return np.maximum(frame, 0)
+
+
+@dataclass(frozen=True)
+class KiExamples:
+    recipe: Recipe
+    cases: Sequence[CachedCase]
+    templates: Sequence[Template]
+
+    @cached_property
+    def _population(self) -> InputFunction:
+        return exponential_input(**population_parameters(), source="population")
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        simulated = not self.cases or rng.random() < self.recipe.simulated_share
+        images = self._simulated(rng) if simulated else self._measured(rng)
+        if "uptake_rate" in images:
+            target = np.arcsinh(images["ki"] / KI_SCALE)
+            weight = KI_SCALE / error_scale(images["smooth_uptake_rate"])
+        else:
+            images = {name: image / self.recipe.scaling[name] for name, image in images.items()}
+            target, weight = images["ki"], np.ones(1)
+        stack = [*(images[name] for name in self.recipe.inputs), target, weight]
+        return cut_blocks(rng, stack, images["ki"] > 0, self.recipe.patch, 1)
+
+    def finish(self, drawn: Array, rng: np.random.Generator, device: torch.device) -> Array:
+        return drawn
+
+    def _measured(self, rng: np.random.Generator) -> dict[str, Array]:
+        return self.cases[rng.integers(len(self.cases))].slab(rng, _SLICES)
+
+    def _simulated(self, rng: np.random.Generator) -> dict[str, Array]:
+        patient = draw_slab(rng, _SLICES, self.recipe.patch, self.templates, int(rng.integers(6)))
+        spacing = patient.geometry.spacing
+        starts, durations = draw_protocol(rng, *self.recipe.minutes)
+        noise = log_uniform(rng, 0.04, 0.5) if rng.random() < 0.93 else 0.0
+        grain, power, skew = rng.uniform(0.4, 2.4), rng.uniform(0.9, 2), rng.random() ** 0.5
+        motion_mm = rng.uniform(0, 1) if rng.random() < 0.4 else 0.0
+        air_noise = np.float32(0.15 * noise * rng.random() * (rng.random() < 0.15))
+        frames = []
+        for start, duration in zip(starts, durations, strict=True):
+            frame = patient.activity(start, start + duration)
+            if motion_mm:
+                frame = _moved(rng, frame, spacing, motion_mm)
+            level = float(noise * np.sqrt(durations[0] / duration))
+            frame = add_image_noise(rng, frame, level, grain, power, skew)
+            frames.append(frame + air_noise * rng.standard_normal(frame.shape, dtype=np.float32))
+        window = starts, starts + durations
+        true_level = patient.blood.mean(*window) @ durations / (self._population.mean(*window) @ durations)
+        measured = true_level * np.exp(rng.normal(0, rng.uniform(0.005, 0.05)))
+        study = LateStudy(
+            np.array(frames),
+            Timing.single_bed(starts, durations, len(frames[0])),
+            spacing,
+            self._population,
+            float(measured) if rng.random() < 0.88 else None,
+            patient.ct(rng) if rng.random() < 0.35 else None,
+        )
+        return {**features(study), "ki": patient.true_ki()}

@@ -1,0 +1,92 @@
+"""What the Ki network sees: quantities with a physical meaning, whatever the protocol."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shortpet.core.arrays import Array
+from shortpet.core.input_function import InputFunction
+from shortpet.core.timing import Timing
+from shortpet.imaging.smoothing import smooth
+from shortpet.kinetics.patlak import regressors
+from shortpet.learning.ct import scaled_ct
+
+KI_SCALE = 0.01
+"""Per minute. Uptake rates pass through asinh(x / KI_SCALE)."""
+INPUTS = {
+    "uptake_rate": 2,
+    "smooth_uptake_rate": 0,
+    "blood_ratio": 0,
+    "trend_6mm": 0,
+    "trend_12mm": 0,
+    "trend_24mm": 0,
+    "trend_weight": 0,
+    "patlak_time": 0,
+    "blood_level": 0,
+    "blood_known": 0,
+    "voxel_size": 0,
+    "ct": 0,
+}
+_TYPICAL_TRAPPED_SHARE = 0.6
+# Frames whose Patlak times differ by this share are believed half as much as widely spread ones.
+_HALF_WEIGHT_SPREAD = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class LateStudy:
+    """Axial frames in SUV, `[frame, k, j, i]`, and the population curve that stands in for blood."""
+
+    frames: Array
+    timing: Timing
+    spacing: Array
+    population: InputFunction
+    blood_level: float | None
+    """This patient's blood over the population's; None if it was not measured."""
+    ct: Array | None = None
+
+
+def features(study: LateStudy) -> dict[str, Array]:
+    """Each entry of `INPUTS`, as an image or as something that broadcasts to one."""
+    level = study.blood_level or 1.0
+    weights = study.timing.duration_s.T + 1e-3
+    weights /= weights.sum(axis=1, keepdims=True)
+
+    def mean(values: Array) -> Array:
+        return np.asarray((weights * values).sum(axis=1, keepdims=True))
+
+    def combined(shares: Array) -> Array:
+        return np.asarray(np.einsum("kf,fkji->kji", shares.astype(np.float32), study.frames))
+
+    def per_slice(values: Array | float) -> Array:
+        return np.reshape(values, (-1, 1, 1)).astype(np.float32)
+
+    integral, blood = np.moveaxis(regressors(study.population, study.timing), -1, 0) * level
+    # Tissue whose tracer is trapped by a share q follows its mean times (free + q * lever).
+    free = blood / mean(blood)
+    lever = integral / mean(integral) - free
+    information = mean(lever**2)
+    expected = mean(lever * (free + _TYPICAL_TRAPPED_SHARE * lever))
+    trend = combined(weights * (lever - expected) / (information + _HALF_WEIGHT_SPREAD**2))
+    uptake = combined(weights)
+    to_rate = per_slice(1 / mean(integral) / KI_SCALE)
+    images = {
+        "uptake_rate": np.arcsinh(uptake * to_rate),
+        "blood_ratio": np.arcsinh(uptake / per_slice(mean(blood))),
+        "trend_weight": per_slice(information / (information + _HALF_WEIGHT_SPREAD**2)),
+        "patlak_time": per_slice(2 * np.log(mean(integral) / mean(blood) / 90)),
+        "blood_level": per_slice(2 * np.log(level)),
+        "blood_known": per_slice(study.blood_level is not None),
+        "voxel_size": per_slice(np.log(study.spacing[1:].mean() / 3)),
+        "ct": per_slice(0) if study.ct is None else scaled_ct(study.ct),
+    }
+    for width in (6, 12, 24):
+        around = np.maximum(smooth(uptake, study.spacing, width), 0)
+        images[f"trend_{width}mm"] = np.arcsinh(2 * smooth(trend, study.spacing, width) / (around + 0.1))
+        if width == 12:
+            images["smooth_uptake_rate"] = np.arcsinh(around * to_rate)
+    return images
+
+
+def error_scale(smooth_uptake_rate: Array) -> Array:
+    """The size, per minute, that errors are judged against: it grows with local uptake."""
+    return np.asarray(KI_SCALE * (0.5 * np.sinh(smooth_uptake_rate) + 0.2))

@@ -1,0 +1,50 @@
+"""The 20-layer dilated HighResNet, in two dimensions."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+_DILATIONS = (1, 2, 4)
+_BLOCKS_A_STAGE = 3
+
+
+class _Block(nn.Module):
+    """Two pre-activated convolutions. A wider block's shortcut is padded with zero channels."""
+
+    def __init__(self, before: int, after: int, dilation: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.BatchNorm2d(before),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(before, after, 3, padding=dilation, dilation=dilation, bias=False),
+            nn.BatchNorm2d(after),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(after, after, 3, padding=dilation, dilation=dilation, bias=False),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        output: Tensor = self.layers(features)
+        if output.shape == features.shape:
+            return output.add_(features)
+        output[:, : features.shape[1]] += features
+        return output
+
+
+class HighResNet(nn.Sequential):
+    """A stem, three stages of three blocks, and a linear output. The defaults are the paper's."""
+
+    stride = 1
+
+    def __init__(
+        self, channels: int, widths: Sequence[int] = (16, 32, 64), outputs: int = 1
+    ) -> None:
+        super().__init__(nn.Conv2d(channels, widths[0], 3, padding=1))
+        before = widths[0]
+        for width, dilation in zip(widths, _DILATIONS, strict=True):
+            for _ in range(_BLOCKS_A_STAGE):
+                self.append(_Block(before, width, dilation))
+                before = width
+        last = nn.Conv2d(before, outputs, 1)
+        for parameter in last.parameters():
+            nn.init.zeros_(parameter)
+        self.append(last)

@@ -1,0 +1,113 @@
+"""The presets: what is trained, on what, and for how long."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from shortpet.core.errors import InputError
+from shortpet.io.bundle import Task
+from shortpet.learning.ki.features import INPUTS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    batch: int
+    rate: float
+    steps: float = math.inf
+    epochs: float = math.inf
+    minutes: float = math.inf
+    """Training ends at the first of these three, and the rate decays towards that."""
+    final_rate: float = 0.0
+    decay: Literal["cosine", "second-half"] = "cosine"
+    momentum: float = 0.9
+    weight_decay: float = 0.0
+    max_gradient: float = 1e9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    name: str
+    task: Task
+    architecture: dict[str, Any]
+    inputs: dict[str, int]
+    scaling: dict[str, float] = field(default_factory=dict)
+    schedule: Schedule
+    patch: int
+    folds: int = 1
+    simulated_share: float = 0.0
+    """The share of examples from simulated patients rather than from the cohort."""
+    augment: bool = False
+    """Vary lesions, scanner, count level and CT alignment."""
+    reuse: float = 1.0
+    minutes: tuple[float, float] = (30.0, 90.0)
+
+    def with_width(self, width: int) -> "Recipe":
+        if self.task == "enhance":
+            return replace(self, architecture={**self.architecture, "width": width})
+        widths = self.architecture["widths"]
+        scaled = [width * each // widths[0] for each in widths]
+        return replace(self, architecture={**self.architecture, "widths": scaled})
+
+
+_COMPACT_ENHANCER = Recipe(
+    name="compact",
+    task="enhance",
+    architecture={
+        "width": 32,
+        "groups": 2,
+        "fine_blocks": 2,
+        "coarse_reductions": 2,
+        "coarse_blocks": 2,
+        "max_width": 128,
+        "residual": True,
+    },
+    inputs={"pet": 4, "ct": 4},
+    scaling={"suv_asinh": 1.0},
+    schedule=Schedule(batch=128, rate=1e-3, steps=40_000, max_gradient=0.5),
+    patch=64,
+    simulated_share=0.65,
+    augment=True,
+    reuse=10,
+)
+_M1 = Recipe(
+    name="m1",
+    task="enhance",
+    architecture={"width": 32, "groups": 1},
+    inputs={"pet": 1},
+    scaling={"suv_max": 50.0, "hu_max": 3000.0},
+    schedule=Schedule(batch=4, rate=2e-3, epochs=100, decay="second-half", momentum=0.5),
+    patch=224,
+    folds=5,
+    reuse=4,
+)
+_COMPACT_KI = Recipe(
+    name="compact",
+    task="ki",
+    architecture={"widths": [16, 16, 32], "outputs": 2},
+    inputs=INPUTS,
+    schedule=Schedule(batch=64, rate=3e-3, steps=40_000, max_gradient=0.5),
+    patch=96,
+    simulated_share=0.5,
+    augment=True,
+    reuse=10,
+)
+_PRESETS = (
+    _COMPACT_ENHANCER,
+    replace(
+        _COMPACT_ENHANCER,
+        name="compact-pet",
+        architecture={**_COMPACT_ENHANCER.architecture, "groups": 1},
+        inputs={"pet": 4},
+    ),
+    _M1,
+    replace(_M1, name="m2", inputs={"pet": 1, "ct": 1}),
+    replace(_M1, name="m3", inputs={"pet": 1, "ct": 1}, architecture={"width": 32, "groups": 2}),
+    _COMPACT_KI,
+)
+
+
+def preset(task: Task, name: str) -> Recipe:
+    offered = {recipe.name: recipe for recipe in _PRESETS if recipe.task == task}
+    if name.lower() not in offered:
+        raise InputError(f"There is no {task} preset {name!r}. Choose from {', '.join(offered)}.")
+    return offered[name.lower()]
