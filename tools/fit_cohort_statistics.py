@@ -1,6 +1,6 @@
 """Derive the simulator's blood and tissue statistics from the hedyPET curves.
 
-    python tools/fit_cohort_statistics.py FOLDER > src/shortpet/simulate/cohort_statistics.json
+    python tools/fit_cohort_statistics.py FOLDER > src/shortpet/kinetics/cohort_statistics.json
 
 FOLDER holds frames.tsv, subjects.tsv, idif.tsv and tacs.tsv. Every third person is left out, to
 test the Ki network on. Only cohort figures are written, never one person's.

@@ -73,12 +73,12 @@ class DynamicSeries:
     def __len__(self) -> int:
         return len(self.stored)
 
-    def slab(self, slices: slice) -> Array:
-        """Those slices of every frame, as a new float32 array `[frame, k, j, i]`."""
-        gain = self.gain[:, slices].astype(np.float32)
-        values = np.empty((*gain.shape, *self.geometry.shape[1:]), dtype=np.float32)
+    def slab(self, *box: slice) -> Array:
+        """Those slices, or that box, of every frame, as a new float32 array `[frame, k, j, i]`."""
+        gain = self.gain[:, box[0]].astype(np.float32)
+        values = np.empty((len(self), *self.stored[0][box].shape), dtype=np.float32)
         for frame, factor, out in zip(self.stored, gain, values, strict=True):
-            np.multiply(frame[slices], factor[:, None, None], out=out, casting="same_kind")
+            np.multiply(frame[box], factor[:, None, None], out=out, casting="same_kind")
         return values
 
     def select(self, frames: Sequence[int]) -> "DynamicSeries":

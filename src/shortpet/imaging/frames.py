@@ -9,7 +9,7 @@ from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError, warn
 from shortpet.core.geometry import Geometry
 from shortpet.core.timing import Timing
-from shortpet.core.volume import DynamicSeries, Image
+from shortpet.core.volume import DynamicSeries, Image, Volume
 from shortpet.imaging.resample import resample
 from shortpet.imaging.suv import convert, require_attenuation_correction
 
@@ -27,7 +27,7 @@ def as_study(images: Image | Sequence[Image]) -> list[DynamicSeries]:
     return study
 
 
-def combine(study: Sequence[DynamicSeries], keep: Callable[[Timing], Array]) -> DynamicSeries:
+def combine(study: Sequence[DynamicSeries], keep: Callable[[Timing], Array], may_overlap: bool = False) -> DynamicSeries:
     """The frames that `keep` marks, in order of time, on the grid that most of them share."""
     chosen = [(part, np.flatnonzero(keep(part.timing)).tolist()) for part in study]
     parts = [part.select(frames) for part, frames in chosen if frames]
@@ -45,8 +45,22 @@ def combine(study: Sequence[DynamicSeries], keep: Callable[[Timing], Array]) -> 
         gain=np.concatenate([part.gain for part in parts]),
         scan=replace(main.scan, made_by=made_by),
     ).select(np.argsort(timing.middle_s.mean(axis=1)).tolist())
-    _refuse_overlap(joined.timing)
+    if not may_overlap:
+        _refuse_overlap(joined.timing)
     return joined
+
+
+def mean_image(series: DynamicSeries) -> Volume:
+    """The frames' mean, weighted by their durations."""
+    weights = series.timing.duration_s + 1e-3
+    shares = (series.gain * weights / weights.sum(axis=0)).astype(np.float32)
+    total = np.zeros(series.geometry.shape, dtype=np.float32)
+    for frame, share in zip(series.stored, shares, strict=True):
+        for plane, stored, factor in zip(total, frame, share, strict=True):
+            plane += stored * factor
+    start = series.timing.start_s.min(axis=0, keepdims=True)
+    timing = Timing(start, series.timing.end_s.max(axis=0, keepdims=True) - start)
+    return Volume(total, series.geometry, series.unit, series.scan, timing)
 
 
 def _refuse_overlap(timing: Timing) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from shortpet.core.arrays import Array, clipped_box
+from shortpet.core.arrays import Array, bounding_box, clipped_box
 from shortpet.core.geometry import Geometry
 from shortpet.core.segments import Segment, Segments
 
@@ -90,3 +90,17 @@ def _moved(segment: Segment, source: Geometry, target: Geometry) -> Segment:
     share = resample(np.pad(segment.mask, margin), padded, target.cropped(box), 0)
     # The tolerance keeps rounding from deciding voxels that are exactly half inside.
     return Segment.from_mask(segment.name, share > 0.5 - 1e-4, [s.start for s in box], truncated)
+
+
+def axial_grid(
+    source: Geometry, mask: Array, spacing: Array, heights_mm: tuple[float, float]
+) -> Geometry | None:
+    """An upright grid over `mask`, between two heights; None if that is empty."""
+    if not mask.any():
+        return None
+    corners = source.cropped(bounding_box(mask)).corners()
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    low[2], high[2] = max(low[2], heights_mm[0]), min(high[2], heights_mm[1])
+    shape = ((high - low)[::-1] / spacing + 1e-6).astype(int)
+    first = np.array([high[0], high[1], low[2]]) + spacing[::-1] * (-0.5, -0.5, 0.5)
+    return Geometry.axial(tuple(shape), spacing, first) if shape.min() > 0 else None

@@ -45,3 +45,24 @@ def finite(voxels: Array) -> Array:
     """`voxels` with zero in place of NaN and infinity."""
     defined = np.isfinite(voxels)
     return voxels if defined.all() else np.where(defined, voxels, np.float32(0))
+
+
+def ratio_among_alike(
+    numerator: Array, denominator: Array, shade: Array, spacing: Array, fwhm_mm: float
+) -> Array:
+    """The ratio of two images' sums over each voxel's neighbours of about its own `shade`.
+
+    A bilateral grid. `shade` holds small whole numbers, and values a step or two apart are alike.
+    """
+    voxels_a_cell = np.maximum(np.rint(fwhm_mm / 3.5 / spacing), 1).astype(int)
+    cells = [axis // n for axis, n in zip(np.indices(shade.shape, sparse=True), voxels_a_cell, strict=True)]
+    shape = (*(int(cell.max()) + 1 for cell in cells), int(shade.max()) + 1)
+    index = ((cells[0] * shape[1] + cells[1]) * shape[2] + cells[2]) * shape[3] + shade
+    sums = []
+    for image in (numerator, denominator):
+        grid = np.bincount(index.ravel(), image.ravel(), np.prod(shape)).astype(np.float32)
+        for size, width in zip(shape, (*(fwhm_mm / spacing / voxels_a_cell), 2.5), strict=True):
+            # Each product moves the smoothed axis to the end.
+            grid = grid.reshape(size, -1).T @ gaussian_matrix(size, width).T
+        sums.append(grid.ravel())
+    return np.asarray((sums[0] / np.maximum(sums[1], 1e-6))[index])

@@ -14,7 +14,7 @@ from shortpet.core.arrays import Array
 from shortpet.learning.slices import channel_layout, mirrored
 
 _POOL_VALUES = {"cpu": 2e8}
-_GPU_POOL_VALUES = 1e9
+_GPU_POOL_VALUES = 1.5e9
 
 
 class Source(Protocol):
@@ -30,7 +30,7 @@ def cut_blocks(
     rng: np.random.Generator, images: Sequence[Array], body: Array, side: int, blocks: int
 ) -> Array:
     """Square columns through a slab, each holding some of the body; mirrored where it is small."""
-    stacked = np.stack(np.broadcast_arrays(*images), dtype=np.float16, casting="same_kind")
+    stacked = np.stack(np.broadcast_arrays(*images), dtype=np.float32, casting="same_kind")
     seen = np.argwhere(body.any(axis=0)) if body.any() else np.array([body.shape[1:]]) // 2
     cut = []
     for centre in rng.choice(seen, blocks):
@@ -83,10 +83,10 @@ def batches(
     image, distance = map(np.array, channel_layout({**inputs, "target": 0, "weight": 0}))
     pool, made, served = torch.empty(0), 0, 0
     for drawn in draws:
-        for block in torch.from_numpy(source.finish(drawn, rng, device)).to(device):
+        for block in torch.from_numpy(source.finish(drawn, rng, device)).to(device, non_blocking=True):
             if not made:
                 capacity = _POOL_VALUES.get(device.type, _GPU_POOL_VALUES) / block.numel()
-                pool = block.new_empty((max(int(capacity), 4), *block.shape))
+                pool = block.new_empty((max(int(capacity), 4), *block.shape), dtype=torch.float16)
             # Replacing at random, not the oldest, spreads each block's uses over a long time.
             pool[made if made < len(pool) else int(rng.integers(len(pool)))] = block
             made += 1

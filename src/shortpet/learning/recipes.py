@@ -61,13 +61,14 @@ _COMPACT_ENHANCER = Recipe(
         "max_width": 128,
         "residual": True,
     },
-    inputs={"pet": 4, "ct": 4},
+    # The two groups must be of one size: 9 + 2 channels with the PET, and 11 of CT.
+    inputs={"pet": 4, "pixel_size": 0, "slice_size": 0, "ct": 5},
     scaling={"suv_asinh": 1.0},
-    schedule=Schedule(batch=128, rate=1e-3, steps=40_000, max_gradient=0.5),
+    schedule=Schedule(batch=64, rate=1e-3, steps=80_000, max_gradient=0.5),
     patch=64,
     simulated_share=0.65,
     augment=True,
-    reuse=10,
+    reuse=8,
 )
 _M1 = Recipe(
     name="m1",
@@ -85,11 +86,11 @@ _COMPACT_KI = Recipe(
     task="ki",
     architecture={"widths": [16, 16, 32], "outputs": 2},
     inputs=INPUTS,
-    schedule=Schedule(batch=64, rate=3e-3, steps=40_000, max_gradient=0.5),
+    schedule=Schedule(batch=32, rate=3e-3, steps=40_000, max_gradient=0.5),
     patch=96,
     simulated_share=0.5,
     augment=True,
-    reuse=10,
+    reuse=6,
 )
 _PRESETS = (
     _COMPACT_ENHANCER,
@@ -97,7 +98,7 @@ _PRESETS = (
         _COMPACT_ENHANCER,
         name="compact-pet",
         architecture={**_COMPACT_ENHANCER.architecture, "groups": 1},
-        inputs={"pet": 4},
+        inputs={"pet": 4, "pixel_size": 0, "slice_size": 0},
     ),
     _M1,
     replace(_M1, name="m2", inputs={"pet": 1, "ct": 1}),

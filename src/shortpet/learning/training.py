@@ -22,7 +22,7 @@ from shortpet.learning.networks import build_network, stored_weights
 from shortpet.learning.recipes import Recipe
 from shortpet.learning.slices import channel_layout
 from shortpet.simulate.templates import Template
-from shortpet.simulate.tissues import population_parameters
+from shortpet.kinetics.population import population_parameters
 
 # Simulated voxels measure 1.5-5.5 mm; this admits grids that round to that.
 _SIMULATED_VOXEL_MM = (1.4, 5.6)
@@ -69,7 +69,7 @@ def _finite(settings: Mapping[str, object]) -> dict[str, object]:
 def _objective(recipe: Recipe, network: nn.Module) -> Objective:
     middle = next(iter(recipe.inputs.values()))
     if recipe.task == "ki":
-        return RelativeError(network, middle) if recipe.augment else SquaredError(network)
+        return RelativeError(network) if recipe.augment else SquaredError(network)
     if recipe.augment:
         return WeightedError(network, middle)
     channels = len(channel_layout(recipe.inputs)[0])

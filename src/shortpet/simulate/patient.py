@@ -58,16 +58,16 @@ class Patient:
         return replace(self, lesions=[*self.lesions, lesion], responses=[*self.responses, response])
 
     @cached_property
-    def _curves(self) -> list[InputFunction]:
+    def curves(self) -> list[InputFunction]:
         return [replace(self.blood, values=r.curve(self.blood)) for r in self.responses]
 
     def activity(self, start_s: ArrayLike, end_s: ArrayLike) -> Array:
         """Mean SUV between two times, which may differ from slice to slice."""
-        return self.render(np.array([curve.mean(start_s, end_s) for curve in self._curves]))
+        return self.render(np.array([curve.mean(start_s, end_s) for curve in self.curves]))
 
     def true_ki(self) -> Array:
         window = REFERENCE_FRAMES.start_s, REFERENCE_FRAMES.end_s
-        frames = np.stack([curve.mean(*window) for curve in self._curves], axis=-1)
+        frames = np.stack([curve.mean(*window) for curve in self.curves], axis=-1)
         return self.render(PatlakSolver(self.blood, REFERENCE_FRAMES).solve(frames)[0][0])
 
     def render(self, values: Array) -> Array:
@@ -132,10 +132,10 @@ def draw_slab(
     rng: np.random.Generator, slices: int, matrix: int, templates: Sequence[Template], lesions: int
 ) -> Patient:
     """A few slices of a random body, on a random grid of 1.5-5.5 mm, for training."""
-    in_plane = rng.uniform(1.5, 5.5) if rng.random() < 0.5 else rng.uniform(2.6, 4.3)
+    in_plane = rng.uniform(1.5, 5.5) if rng.random() < 0.5 else rng.uniform(2.6, 5.5)
     spacing = np.array([np.clip(in_plane * np.exp(rng.normal(-0.1, 0.3)), 1.5, 5.5), *[in_plane] * 2])
     draw_labels: DrawLabels = anatomy.draw_anatomy
-    middle = rng.uniform(20, anatomy.LENGTH_MM) if rng.random() < 0.6 else rng.uniform(380, 700)
+    middle = rng.uniform(20, anatomy.LENGTH_MM) if rng.random() < 0.6 else rng.uniform(400, 640)
     kind = rng.random()
     if kind < 0.15:
         draw_labels = draw_shapes

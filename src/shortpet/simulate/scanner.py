@@ -84,7 +84,7 @@ class _Reconstruction:
         self.detector = [self._gaussian(axis, shape[axis - 1], scanner.modelled_blur_mm) for axis in (1, 2)]
 
     def _gaussian(self, axis: int, size: int, fwhm_mm: float) -> Tensor:
-        return torch.from_numpy(gaussian_matrix(size, fwhm_mm / self.spacing[axis])).to(self.device)
+        return torch.from_numpy(gaussian_matrix(size, fwhm_mm / self.spacing[axis])).to(self.device, non_blocking=True)
 
     def _in_plane(self, image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
         planes = (rows @ image.reshape(self.shape[0], -1)).view(*self.shape, -1)
@@ -100,7 +100,7 @@ class _Reconstruction:
         slices = len(activity)
         per_mm = _WATER_PER_MM * np.clip(1 + np.where(ct > 0, 0.5, 1) * ct / 1000, 0, None)
         source, density = (
-            torch.tensor(np.reshape(x, (slices, -1)).T.copy(), dtype=torch.float32, device=self.device)
+            torch.from_numpy(np.reshape(x, (slices, -1)).astype(np.float32)).to(self.device, non_blocking=True).T
             for x in (np.maximum(activity, 0) * counts, per_mm * self.spacing[1:].mean())
         )
         step = max(_CHUNK_VOXELS // len(source), 1)
@@ -108,13 +108,14 @@ class _Reconstruction:
             self._osem(source[:, first : first + step].contiguous(), density[:, first : first + step].contiguous())
             for first in range(0, slices, step)
         ]
-        noisy, clean = (self._filtered(torch.cat(parts, dim=1)) / counts for parts in zip(*pairs, strict=True))
+        images = [self._filtered(torch.cat(parts, dim=1)) for parts in zip(*pairs, strict=True)]
+        noisy, clean = (torch.stack(images) / counts).cpu().numpy()
         return noisy, clean
 
-    def _filtered(self, image: Tensor) -> Array:
+    def _filtered(self, image: Tensor) -> Tensor:
         sizes = (image.shape[1], *self.shape)
         axial, rows, columns = (self._gaussian(a, size, self.scanner.filter_mm) for a, size in enumerate(sizes))
-        return (axial @ self._in_plane(image, rows, columns).T).view(sizes).cpu().numpy()
+        return (axial @ self._in_plane(image, rows, columns).T).view(sizes)
 
     def _osem(self, source: Tensor, density: Tensor) -> tuple[Tensor, ...]:
         """The noisy and the noise-free data are reconstructed side by side, as twice the slices."""

@@ -1,16 +1,13 @@
 """The tissues of a simulated body, and how each takes up FDG from one person to the next."""
 
-import json
 from dataclasses import replace
 from enum import IntEnum, auto
-from functools import cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from shortpet.core.input_function import InputFunction
 from shortpet.kinetics.curves import TissueResponse, exponential_input
+from shortpet.kinetics.population import cohort_statistics
 from shortpet.simulate.fields import log_uniform
 
 
@@ -58,23 +55,7 @@ HOUNSFIELD = np.array([_HOUNSFIELD.get(tissue, 40) for tissue in Tissue], dtype=
 
 # Patients vary more than the healthy volunteers behind the statistics.
 _WIDENING = 1.4
-_COHORT_INJECTION_S = 6.0
 _RATES = ("uptake", "loss", "free_volume", "exchange", "blood_volume")
-
-
-@cache
-def cohort_statistics() -> Any:
-    return json.loads(Path(__file__).with_name("cohort_statistics.json").read_text("utf-8"))
-
-
-def population_parameters() -> dict[str, Any]:
-    """The arguments of `exponential_input` that give the cohort's mean blood curve."""
-    blood = cohort_statistics()["blood"]
-    return {
-        "amplitudes": blood["amplitudes"],
-        "rates_per_min": blood["rates"],
-        "injection_s": _COHORT_INJECTION_S,
-    }
 
 
 def draw_blood(rng: np.random.Generator) -> InputFunction:

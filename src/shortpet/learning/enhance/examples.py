@@ -11,7 +11,7 @@ from shortpet.core.arrays import Array
 from shortpet.imaging.smoothing import smooth
 from shortpet.learning.cache import CachedCase
 from shortpet.learning.ct import AIR_HU
-from shortpet.learning.enhance.scaling import scale_ct, scale_pet
+from shortpet.learning.enhance.scaling import scale_ct, scale_pet, voxel_sizes
 from shortpet.learning.examples import cut_blocks
 from shortpet.learning.recipes import Recipe
 from shortpet.learning.slices import mirrored
@@ -22,11 +22,11 @@ from shortpet.simulate.patient import draw_slab
 from shortpet.simulate.scanner import Scanner
 from shortpet.simulate.templates import Template
 
-_SLICES = 24
+_SLICES = 32
 _BODY_SUV = 0.2
 _CLINICAL_NOISE = 0.13
 """A scan this clean is left as it is."""
-_LESION_WEIGHT = 1.5
+_LESION_WEIGHT = 4.0
 _PAPER_NOISE = (0.5, 0.65)
 
 
@@ -86,14 +86,17 @@ class EnhanceExamples:
             shift = direction / np.linalg.norm(direction) * 24 * rng.random() / drawn.spacing
             for axis, size in enumerate(ct.shape):
                 ct = ct.take(mirrored(np.arange(size) + round(shift[axis]), size), axis)
+        if self.recipe.augment and rng.random() < 0.15:
+            # A CT may not reach every part of the PET.
+            ct = np.full_like(ct, AIR_HU)
         # The weight depends on the short scan, not on the target: that keeps the result unbiased.
         level = np.maximum(smooth(short, drawn.spacing, 8), 0) + 0.5
         weight = (1 + _LESION_WEIGHT * drawn.lesions) / level / (noise + 0.2)
         scaling = self.recipe.scaling
-        images = {"pet": scale_pet(short, scaling), "ct": scale_ct(ct, scaling)}
+        images = {"pet": scale_pet(short, scaling), "ct": scale_ct(ct, scaling), **voxel_sizes(drawn.spacing)}
         stack = [*(images[name] for name in self.recipe.inputs), scale_pet(full, scaling), weight]
         body = full > _BODY_SUV
-        blocks = int(np.clip(round(1.5 * body.any(axis=0).sum() / self.recipe.patch**2), 1, 3))
+        blocks = int(np.clip(round(2 * body.any(axis=0).sum() / self.recipe.patch**2), 1, 3))
         return cut_blocks(rng, stack, body, self.recipe.patch, blocks)
 
     def _pair(
@@ -142,10 +145,12 @@ def _add_lesions(rng: np.random.Generator, slab: Slab) -> None:
         if kind < 0.07:
             peak = log_uniform(rng, 15, 130)
         else:
-            peak = slab.suv[tuple(site)] + (rng.uniform(2, 11) if kind < 0.65 else log_uniform(rng, 0.7, 20))
+            peak = slab.suv[tuple(site)] + (rng.uniform(2.5, 11) if kind < 0.72 else log_uniform(rng, 0.7, 20))
         if rng.random() < 0.25:
             slab.ct[lesion.box] += lesion.share * (rng.uniform(20, 60) - slab.ct[lesion.box])
         planted = plant(slab.suv, slab.spacing, lesion, peak, resolution)
         if lesion.diameter_mm < 30:
             region = slab.lesions[planted.box]
-            np.maximum(region, np.minimum(2 * planted.share, 1), out=region)
+            # Small lesions have few voxels to speak for them. Faint ones must not be guessed at.
+            importance = np.clip(40 / planted.share.sum(), 0.4, 1.5) * np.clip(peak / 5, 0.3, 1) ** 2
+            np.maximum(region, importance * np.minimum(2 * planted.share, 1), out=region)

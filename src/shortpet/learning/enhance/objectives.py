@@ -4,17 +4,18 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import l1_loss
+from torch.nn.functional import l1_loss, max_pool2d
 
 from shortpet.learning.enhance.generator import halved
 from shortpet.learning.loop import Objective, mixed_precision
 
 _FEATURE_MATCHING_WEIGHT = 10.0
 _DISCRIMINATORS = 3
+_PEAK_WEIGHT = 0.3
 
 
 class WeightedError(Objective):
-    """Squared error in SUV itself, whose minimum is unbiased."""
+    """Squared error in SUV itself, whose minimum is unbiased, and in its local maxima."""
 
     def __init__(self, network: nn.Module, middle: int) -> None:
         """`middle` is the channel of the slice to restore."""
@@ -26,7 +27,10 @@ class WeightedError(Objective):
         with mixed_precision(batch):
             correction = self.network(inputs)[:, 0]
         restored = (inputs[:, self.middle] + correction.float()).clamp(-8, 8)
-        loss = (weight * (restored.sinh() - target.sinh()) ** 2).mean()
+        pair = torch.stack([restored, target], dim=1).sinh()
+        # Squared error alone blurs a peak whose place is uncertain, and so lowers SUVmax.
+        errors = [images.diff(dim=1)[:, 0] ** 2 for images in (pair, max_pool2d(pair, 3, 1, 1))]
+        loss = (weight * (errors[0] + _PEAK_WEIGHT * errors[1])).mean()
         loss.backward()  # type: ignore[no-untyped-call]
         return loss
 

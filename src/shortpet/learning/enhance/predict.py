@@ -17,7 +17,7 @@ from shortpet.io.bundle import SHIPPED_MODELS, read_bundle
 from shortpet.learning.ct import ct_on
 from shortpet.learning.devices import choose_device
 from shortpet.learning.domain import admit
-from shortpet.learning.enhance.scaling import restored_suv, scale_ct, scale_pet
+from shortpet.learning.enhance.scaling import restored_suv, scale_ct, scale_pet, voxel_sizes
 from shortpet.learning.networks import load_folds
 from shortpet.learning.slices import run_on_body
 
@@ -40,7 +40,7 @@ def enhance(
     suv = to_suv(pet)
     view, body = AxialView.of(pet.geometry), require_body(suv)
     measured = view.apply(suv.voxels)
-    images = {"pet": scale_pet(finite(measured), scaling)}
+    images = {"pet": scale_pet(finite(measured), scaling), **voxel_sizes(view.spacing)}
     if "ct" in manifest.inputs:
         if ct is None:
             raise InputError(f"The model {manifest.name} needs a CT. Give --ct.")

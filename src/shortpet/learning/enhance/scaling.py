@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shortpet.core.arrays import Array
 from shortpet.learning.ct import AIR_HU, scaled_ct
@@ -25,3 +26,9 @@ def restored_suv(output: Array, scaled_pet: Array, scaling: Mapping[str, float])
     if "suv_max" in scaling:
         return np.asarray((output + 1) * (scaling["suv_max"] / 2))
     return np.asarray(np.sinh(scaled_pet + output) * scaling["suv_asinh"])
+
+
+def voxel_sizes(spacing: ArrayLike) -> dict[str, Array]:
+    """Four bright voxels are a lesion on a coarse grid and noise on a fine one."""
+    thickness, *in_plane = np.log(np.divide(spacing, 3), dtype=np.float32)
+    return {"pixel_size": 2 * np.asarray(np.mean(in_plane)), "slice_size": 2 * np.asarray(thickness)}

@@ -2,26 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
 
 from shortpet.core.arrays import Array
-from shortpet.core.input_function import InputFunction
 from shortpet.core.timing import Timing
-from shortpet.kinetics.curves import exponential_input
+from shortpet.kinetics.population import population_input
 from shortpet.learning.cache import CachedCase
 from shortpet.learning.examples import cut_blocks
-from shortpet.learning.ki.features import KI_SCALE, LateStudy, error_scale, features
+from shortpet.learning.ki.features import KI_SCALE, LateStudy, features
 from shortpet.learning.recipes import Recipe
 from shortpet.simulate.fields import log_uniform
 from shortpet.simulate.noise import add_image_noise
-from shortpet.simulate.patient import draw_slab
+from shortpet.simulate.patient import Patient, draw_slab
 from shortpet.simulate.templates import Template
-from shortpet.simulate.tissues import population_parameters
+from shortpet.simulate.tissues import Tissue
 
-_SLICES = 16
+_SLICES = 20
 
 
 def draw_protocol(rng: np.random.Generator, earliest: float, latest: float) -> tuple[Array, Array]:
@@ -48,22 +46,26 @@ def _moved(rng: np.random.Generator, frame: Array, spacing: Array, size_mm: floa
     return np.maximum(frame, 0)
 
 
+def _importance(patient: Patient) -> Array:
+    """Lesions and myocardium are small, and would otherwise be traded for muscle and fat."""
+    importance = np.where(patient.labels == Tissue.MYOCARDIUM, 4, 1).astype(np.float32)
+    for lesion in patient.lesions:
+        importance[lesion.box] += np.clip(600 / (lesion.share.sum() + 1), 1, 10) * lesion.share
+    return importance
+
+
 @dataclass(frozen=True)
 class KiExamples:
     recipe: Recipe
     cases: Sequence[CachedCase]
     templates: Sequence[Template]
 
-    @cached_property
-    def _population(self) -> InputFunction:
-        return exponential_input(**population_parameters(), source="population")
-
     def draw(self, rng: np.random.Generator) -> Array:
         simulated = not self.cases or rng.random() < self.recipe.simulated_share
         images = self._simulated(rng) if simulated else self._measured(rng)
         if "uptake_rate" in images:
             target = np.arcsinh(images["ki"] / KI_SCALE)
-            weight = KI_SCALE / error_scale(images["smooth_uptake_rate"])
+            weight = images.get("importance", np.ones(1))
         else:
             images = {name: image / self.recipe.scaling[name] for name, image in images.items()}
             target, weight = images["ki"], np.ones(1)
@@ -77,10 +79,10 @@ class KiExamples:
         return self.cases[rng.integers(len(self.cases))].slab(rng, _SLICES)
 
     def _simulated(self, rng: np.random.Generator) -> dict[str, Array]:
-        patient = draw_slab(rng, _SLICES, self.recipe.patch, self.templates, int(rng.integers(6)))
+        patient = draw_slab(rng, _SLICES, self.recipe.patch, self.templates, int(rng.integers(9)))
         spacing = patient.geometry.spacing
         starts, durations = draw_protocol(rng, *self.recipe.minutes)
-        noise = log_uniform(rng, 0.04, 0.5) if rng.random() < 0.93 else 0.0
+        noise = log_uniform(rng, 0.03, 0.5) if rng.random() < 0.93 else 0.0
         grain, power, skew = rng.uniform(0.4, 2.4), rng.uniform(0.9, 2), rng.random() ** 0.5
         motion_mm = rng.uniform(0, 1) if rng.random() < 0.4 else 0.0
         air_noise = np.float32(0.15 * noise * rng.random() * (rng.random() < 0.15))
@@ -93,14 +95,14 @@ class KiExamples:
             frame = add_image_noise(rng, frame, level, grain, power, skew)
             frames.append(frame + air_noise * rng.standard_normal(frame.shape, dtype=np.float32))
         window = starts, starts + durations
-        true_level = patient.blood.mean(*window) @ durations / (self._population.mean(*window) @ durations)
+        true_level = patient.blood.mean(*window) @ durations / (population_input().mean(*window) @ durations)
         measured = true_level * np.exp(rng.normal(0, rng.uniform(0.005, 0.05)))
         study = LateStudy(
             np.array(frames),
             Timing.single_bed(starts, durations, len(frames[0])),
             spacing,
-            self._population,
+            population_input(),
             float(measured) if rng.random() < 0.88 else None,
             patient.ct(rng) if rng.random() < 0.35 else None,
         )
-        return {**features(study), "ki": patient.true_ki()}
+        return {**features(study), "ki": patient.true_ki(), "importance": _importance(patient)}

@@ -1,25 +1,32 @@
 """What the Ki network sees: quantities with a physical meaning, whatever the protocol."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.input_function import InputFunction
 from shortpet.core.timing import Timing
-from shortpet.imaging.smoothing import smooth
+from shortpet.imaging.smoothing import ratio_among_alike, smooth
 from shortpet.kinetics.patlak import regressors
 from shortpet.learning.ct import scaled_ct
 
+_Values = TypeVar("_Values", bound=Any)
+
 KI_SCALE = 0.01
 """Per minute. Uptake rates pass through asinh(x / KI_SCALE)."""
+BOUND_OFFSET = 2.0
+"""An untrained network starts with a bound of exp(-BOUND_OFFSET) error scales."""
 INPUTS = {
     "uptake_rate": 2,
     "smooth_uptake_rate": 0,
-    "blood_ratio": 0,
+    "noise": 0,
     "trend_6mm": 0,
     "trend_12mm": 0,
     "trend_24mm": 0,
+    "trend_of_alike": 0,
     "trend_weight": 0,
     "patlak_time": 0,
     "blood_level": 0,
@@ -34,7 +41,7 @@ _HALF_WEIGHT_SPREAD = 0.05
 
 @dataclass(frozen=True, eq=False)
 class LateStudy:
-    """Axial frames in SUV, `[frame, k, j, i]`, and the population curve that stands in for blood."""
+    """Frames in SUV, `[frame, k, j, i]`, and the population curve that stands in for blood."""
 
     frames: Array
     timing: Timing
@@ -71,22 +78,33 @@ def features(study: LateStudy) -> dict[str, Array]:
     to_rate = per_slice(1 / mean(integral) / KI_SCALE)
     images = {
         "uptake_rate": np.arcsinh(uptake * to_rate),
-        "blood_ratio": np.arcsinh(uptake / per_slice(mean(blood))),
         "trend_weight": per_slice(information / (information + _HALF_WEIGHT_SPREAD**2)),
         "patlak_time": per_slice(2 * np.log(mean(integral) / mean(blood) / 90)),
         "blood_level": per_slice(2 * np.log(level)),
         "blood_known": per_slice(study.blood_level is not None),
-        "voxel_size": per_slice(np.log(study.spacing[1:].mean() / 3)),
+        "voxel_size": per_slice(np.log(study.spacing / 3).mean()),
         "ct": per_slice(0) if study.ct is None else scaled_ct(study.ct),
     }
     for width in (6, 12, 24):
         around = np.maximum(smooth(uptake, study.spacing, width), 0)
         images[f"trend_{width}mm"] = np.arcsinh(2 * smooth(trend, study.spacing, width) / (around + 0.1))
+        if width == 6:
+            shade = (5 * np.log1p(np.minimum(around, 40) / 0.1)).astype(np.int32)
+            alike = ratio_among_alike(trend, around + 0.02, shade, study.spacing, 42)
+            images["trend_of_alike"] = np.arcsinh(2 * alike)
+            grain = np.abs(uptake - around) / np.sqrt(around + 0.1)
+            images["noise"] = np.arcsinh(20 * smooth(grain, study.spacing, 24))
         if width == 12:
             images["smooth_uptake_rate"] = np.arcsinh(around * to_rate)
     return images
 
 
-def error_scale(smooth_uptake_rate: Array) -> Array:
-    """The size, per minute, that errors are judged against: it grows with local uptake."""
-    return np.asarray(KI_SCALE * (0.5 * np.sinh(smooth_uptake_rate) + 0.2))
+def error_scale(local_rate: _Values) -> _Values:
+    """The size that errors are judged against. Both it and the rate are in units of `KI_SCALE`."""
+    return 0.5 * local_rate + 0.15
+
+
+def ki_and_bound(output: Array, images: Mapping[str, Array]) -> tuple[Array, Array]:
+    """The network's two outputs, per minute."""
+    ki = KI_SCALE * np.sinh(images["uptake_rate"] + output[0])
+    return ki, np.exp(output[1] - BOUND_OFFSET) * KI_SCALE * error_scale(np.sinh(images["smooth_uptake_rate"]))

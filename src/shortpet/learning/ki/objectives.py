@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, mse_loss, smooth_l1_loss
 
+from shortpet.learning.ki.features import BOUND_OFFSET, INPUTS, error_scale
 from shortpet.learning.loop import Objective, mixed_precision
 
 COVERAGE = 0.95
@@ -31,18 +32,16 @@ class SquaredError(Objective):
 class RelativeError(SquaredError):
     """Error against local uptake, in voxels and in small regions, and a bound on it."""
 
-    def __init__(self, network: nn.Module, middle: int) -> None:
-        """`middle` is the channel of the uptake rate that the first output corrects."""
-        super().__init__(network)
-        self.middle = middle
-
     def loss(self, output: Tensor, batch: Tensor) -> Tensor:
-        predicted = (batch[:, self.middle] + output[:, 0]).clamp(-8, 8).sinh()
-        error = (predicted - batch[:, -2].sinh()) * batch[:, -1]
-        regional = avg_pool2d(error, 6)
+        reach = INPUTS["uptake_rate"]
+        rate, smooth_rate = batch[:, reach], batch[:, 2 * reach + 1]
+        target, importance = batch[:, -2], batch[:, -1]
+        predicted = (rate + output[:, 0]).clamp(-8, 8).sinh()
+        error = (predicted - target.sinh()) / error_scale(smooth_rate.sinh())
         # Quantile regression, in logarithms so that cold and hot tissue count alike.
-        excess = (error.detach().abs() + 1e-3).log() - (output[:, 1] - 2)
-        bound = torch.maximum(COVERAGE * excess, (COVERAGE - 1) * excess).mean()
-        voxels = smooth_l1_loss(error, torch.zeros_like(error), beta=0.15)
-        regions = smooth_l1_loss(regional, torch.zeros_like(regional), beta=0.04)
-        return voxels + 0.5 * regions + 0.02 * bound
+        excess = (error.detach().abs() + 1e-3).log() - (output[:, 1] - BOUND_OFFSET)
+        bound = torch.maximum(COVERAGE * excess, (COVERAGE - 1) * excess)
+        regional = avg_pool2d(error * importance, 6)
+        voxels = smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=0.25)
+        regions = smooth_l1_loss(regional, torch.zeros_like(regional), beta=0.05)
+        return (importance * (voxels + 0.015 * bound)).mean() + 0.5 * regions
