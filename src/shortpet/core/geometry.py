@@ -71,6 +71,9 @@ class Geometry:
         """Continuous `[k, j, i]` of RAS points."""
         return np.asarray((np.asarray(ras) - self.ijk_to_ras[:3, 3]) @ np.linalg.inv(self.steps).T)
 
+    def contains(self, ras: ArrayLike) -> bool:
+        return bool((np.abs(self.to_index(ras) + 0.5 - np.divide(self.shape, 2)) <= np.divide(self.shape, 2)).all())
+
     def corners(self) -> Array:
         """RAS positions of the eight outer corners."""
         return self.to_ras(list(product(*[(-0.5, size - 0.5) for size in self.shape])))

@@ -7,6 +7,8 @@ from typing import Literal
 from shortpet.core.errors import InputError
 from shortpet.core.scan import DecayReference, Scan, Sex
 
+BedDirection = Literal["head-to-feet", "feet-to-head", "head-to-feet-alternating", "feet-to-head-alternating"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ScanOptions:
@@ -28,12 +30,22 @@ class ScanOptions:
     """The moment that the stored Bq/mL refer to; replaces the file's."""
     half_life_s: float | None = None
     """Half-life of the nuclide; replaces the file's."""
+    frame_times: str | None = None
+    """A SIF file, or a schedule such as @0,8x5s,4x10s,@7min,13x4min; replaces the file's."""
+    bed_speed_mm_s: float | None = None
+    """Speed of a moving bed, which gives each slice its time; replaces the file's slice times."""
+    bed_direction: BedDirection | None = None
+    """The order in which the slices were seen; in the first pass, if alternating."""
     series: tuple[str, ...] = ()
-    """Numbers or UIDs of the PET series to take from a DICOM folder."""
+    """Numbers or UIDs of the series to take from a DICOM folder."""
 
     def __post_init__(self) -> None:
         if self.uptake_min is not None and not math.isfinite(self.uptake_min):
             raise InputError("--uptake-min must be a number of minutes.")
+        if (self.bed_speed_mm_s is None) != (self.bed_direction is None):
+            raise InputError("Give both --bed-speed-mm-s and --bed-direction.")
+        if self.bed_speed_mm_s is not None and not 0.01 <= self.bed_speed_mm_s <= 500:
+            raise InputError("--bed-speed-mm-s must lie between 0.01 and 500.")
         self.correct(Scan())
 
     def correct(self, scan: Scan) -> Scan:
@@ -55,6 +67,12 @@ class BloodOptions:
     """The column to use. By default plasma, else whole blood."""
     blood_not_decay_corrected: bool = False
     """The samples hold F-18 activity as it was when each was drawn."""
+    blood_delay_s: float = 0.0
+    """Seconds by which the samples lag behind the blood in the scanner, as through a long line."""
+
+    def __post_init__(self) -> None:
+        if not abs(self.blood_delay_s) <= 600:
+            raise InputError("--blood-delay-s must lie within 600 seconds of zero.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +81,29 @@ class PatlakOptions:
 
     t_star: float = 20.0
     """Use the frames that start at or after this many minutes, in every slice."""
+    t_end: float | None = None
+    """Use no frame whose middle is later than this many minutes."""
+    drop_frames: tuple[int, ...] = ()
+    """Frames to leave out, numbered from 1 in order of time, as in frames.csv."""
     plasma_ratio: float = 1.0
     """Plasma over whole blood; applied to a whole-blood curve only."""
+    population_input: bool = False
+    """Use the FDG population curve, scaled to the late blood samples or the blood pool."""
+    generalised: bool = False
+    """Also fit generalised Patlak, which lets trapped tracer leave again."""
+    glucose_mmol_l: float | None = None
+    """Blood glucose; with it, the glucose metabolic rate is mapped too."""
+    lumped_constant: float = 1.0
+    """FDG uptake over glucose uptake, for the metabolic rate."""
+    correct_motion: bool = False
+    """Align each fitted frame rigidly to the first."""
 
     def __post_init__(self) -> None:
         if not self.t_star >= 0:
             raise InputError("--t-star must be a number of minutes, zero or more.")
-        if not 0.1 <= self.plasma_ratio <= 10:
-            raise InputError("--plasma-ratio must lie between 0.1 and 10.")
+        if self.t_end is not None and not self.t_end > self.t_star:
+            raise InputError("--t-end must be later than --t-star.")
+        if not (0.1 <= self.plasma_ratio <= 10 and 0.1 <= self.lumped_constant <= 10):
+            raise InputError("--plasma-ratio and --lumped-constant must lie between 0.1 and 10.")
+        if self.glucose_mmol_l is not None and not 0.5 <= self.glucose_mmol_l <= 40:
+            raise InputError("--glucose-mmol-l must lie between 0.5 and 40. Divide mg/dL by 18.")

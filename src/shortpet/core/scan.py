@@ -20,6 +20,9 @@ HALF_LIFE_S = {
     "Zr89": 282276.0,
     "I124": 360806.0,
 }
+_FDG = re.compile(r"fdg|(flu|des?oxy).*gl[uy][ck]os")
+# Sites also type the nuclide or a placeholder where the tracer belongs.
+_NO_TRACER = re.compile(r"|f|fluorine|unknown|none|na|other|solution")
 _ELEMENTS = {
     "fluorine": "f",
     "carbon": "c",
@@ -60,6 +63,7 @@ class Scan:
     tracer: str | None = None
     nuclide: str | None = None
     half_life_s: float | None = None
+    scanner: str | None = None
     attenuation_corrected: bool | None = None
     decay_problem: str | None = None
     """Why activity could not be referred to the injection. SUV and Ki are then refused."""
@@ -77,3 +81,17 @@ class Scan:
     def require_decay_correction(self) -> None:
         if self.decay_problem:
             raise InputError(self.decay_problem)
+
+    @property
+    def names_tracer(self) -> bool:
+        return not _NO_TRACER.fullmatch(re.sub("[^a-z]", "", (self.tracer or "").lower()))
+
+    def other_than_fdg(self) -> str | None:
+        """What the scan says that rules out F-18 FDG; None if nothing does."""
+        if self.names_tracer and not _FDG.search(re.sub("[^a-z]", "", (self.tracer or "").lower())):
+            return self.tracer
+        if self.nuclide not in (None, "F18"):
+            return self.nuclide
+        if self.half_life_s and abs(self.half_life_s / HALF_LIFE_S["F18"] - 1) > 0.02:
+            return f"a nuclide with a half-life of {self.half_life_s:g} s"
+        return None

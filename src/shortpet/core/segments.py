@@ -1,7 +1,7 @@
 """Named regions, which may overlap or be empty."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from shortpet.core.errors import InputError
 from shortpet.core.geometry import Geometry
 
 MAX_SEGMENTS = 10_000
+TAGS = {"category": "ShortPET.Category", "visibility": "ShortPET.Visibility"}
+"""The Slicer segment tags that hold these fields."""
+VISIBILITIES = ("both", "ki only", "suv only", "neither")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,10 @@ class Segment:
     mask: Array
     truncated: bool = False
     """Part of the region as drawn lies outside the grid."""
+    category: str | None = None
+    """The organ that the reader gave it."""
+    visibility: str | None = None
+    """Where the reader saw it: one of `VISIBILITIES`."""
 
     def __post_init__(self) -> None:
         if self.mask.dtype != bool or self.mask.shape != tuple(s.stop - s.start for s in self.box):
@@ -42,6 +49,10 @@ class Segment:
     @property
     def voxel_count(self) -> int:
         return int(np.count_nonzero(self.mask))
+
+    def shaped_as(self, other: "Segment") -> "Segment":
+        """This segment's name and tags, with the voxels of `other`."""
+        return replace(self, box=other.box, mask=other.mask, truncated=self.truncated or other.truncated)
 
     def values(self, voxels: Array) -> Array:
         return np.asarray(voxels[self.box][self.mask])
@@ -93,6 +104,26 @@ class Segments:
 
     def __iter__(self) -> Iterator[Segment]:
         return iter(self.items)
+
+    def named(self, name: str) -> Segment:
+        found = [segment for segment in self.items if segment.name == name]
+        found = found or [s for s in self.items if s.name.casefold() == name.casefold()]
+        if len(found) != 1:
+            names = ", ".join(segment.name for segment in self.items[:20])
+            raise InputError(f"{len(found)} segments are named {name!r}. There are: {names}.")
+        return found[0]
+
+    def layers(self) -> tuple[list[Array], list[tuple[int, int]]]:
+        """Label maps in which no two segments overlap, and each segment's layer and label."""
+        dtype = np.min_scalar_type(len(self))
+        layers, places = [np.zeros(self.geometry.shape, dtype)], []
+        for label, segment in enumerate(self.items, 1):
+            free = (n for n, layer in enumerate(layers) if not segment.values(layer).any())
+            if (index := next(free, len(layers))) == len(layers):
+                layers.append(np.zeros(self.geometry.shape, dtype))
+            layers[index][segment.box][segment.mask] = label
+            places.append((index, label))
+        return layers, places
 
     def union(self) -> Array:
         mask = np.zeros(self.geometry.shape, dtype=bool)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 Cell = str | int | float | None
+Row = dict[str, Cell]
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,17 @@ class Column:
 
 
 NOTE = Column("note", "Note", "", "Why a value is blank, and anything else to know", text=True)
+
+
+MADE_BY = Column("made_by", "Made by", "", "The network that made the image; blank if measured", text=True)
+SEGMENT = Column("segment", "Segment", "", "The segment's name, or its value in a label map", text=True)
+
+
+def ratio(numerator: Cell, denominator: Cell, factor: float = 1.0) -> float | None:
+    """None unless both are numbers and the denominator is positive."""
+    if isinstance(numerator, int | float) and isinstance(denominator, int | float) and denominator > 0:
+        return factor * numerator / denominator
+    return None
 
 
 @dataclass(frozen=True)

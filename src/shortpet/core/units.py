@@ -18,6 +18,8 @@ class Unit(Enum):
     SUV_IBW = "SUVibw"
     PER_MINUTE = "1/min"
     ML_PER_ML = "mL/mL"
+    UMOL_PER_MIN_100ML = "umol/min/100mL"
+    ONE = "1"
     HU = "HU"
 
     @property

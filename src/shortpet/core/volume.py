@@ -7,13 +7,14 @@ import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
+from shortpet.core.frames import Frame
 from shortpet.core.geometry import Geometry
 from shortpet.core.scan import Scan
 from shortpet.core.timing import Timing
 from shortpet.core.units import Unit
 
 
-def _check(frames: Sequence[Array], geometry: Geometry, unit: Unit, timing: Timing | None) -> None:
+def _check(frames: Sequence[Frame], geometry: Geometry, unit: Unit, timing: Timing | None) -> None:
     if not isinstance(unit, Unit):
         raise InputError(f"An image needs a Unit, such as Unit.SUV_BW, not {unit!r}.")
     for frame in frames:
@@ -44,9 +45,9 @@ class Volume:
 
 @dataclass(frozen=True, eq=False)
 class DynamicSeries:
-    """Frames on one grid. They may be memory-mapped and of any type: read them through `slab`."""
+    """Frames on one grid. They may still be in their files, and of any type: read them through `slab`."""
 
-    stored: Sequence[Array]
+    stored: Sequence[Frame]
     geometry: Geometry
     unit: Unit
     timing: Timing
@@ -76,7 +77,8 @@ class DynamicSeries:
     def slab(self, *box: slice) -> Array:
         """Those slices, or that box, of every frame, as a new float32 array `[frame, k, j, i]`."""
         gain = self.gain[:, box[0]].astype(np.float32)
-        values = np.empty((len(self), *self.stored[0][box].shape), dtype=np.float32)
+        shape = np.broadcast_to(0, self.geometry.shape)[box].shape
+        values = np.empty((len(self), *shape), dtype=np.float32)
         for frame, factor, out in zip(self.stored, gain, values, strict=True):
             np.multiply(frame[box], factor[:, None, None], out=out, casting="same_kind")
         return values

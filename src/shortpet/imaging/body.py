@@ -1,4 +1,4 @@
-"""Telling the patient from the air around them, from PET alone."""
+"""Telling the patient from the air around them, on PET or CT."""
 
 import numpy as np
 from scipy import ndimage
@@ -13,24 +13,42 @@ from shortpet.imaging.smoothing import finite, shrink, smooth
 # About half the level of fat, the coldest tissue at the skin.
 _SKIN_LEVEL = {Unit.PER_MINUTE: 2e-4, Unit.SUV_BSA: 0.04}
 _SKIN_SUV = 0.15
+_SKIN_HU = -400
 _WORKING_VOXEL_MM = 5.0
 _SMOOTHING_MM = 10.0
 
 
 def body_mask(volume: Volume) -> Array:
-    """Where the smoothed image is above the skin's level, with each axial slice's holes filled."""
+    """Where the image is above the skin's level, with each axial slice's holes filled."""
     view = AxialView.of(volume.geometry)
     axial = view.apply(volume.voxels)
     factors = [max(int(_WORKING_VOXEL_MM / size), 1) for size in view.spacing]
-    coarse = smooth(shrink(finite(axial), factors), np.multiply(view.spacing, factors), _SMOOTHING_MM)
-    if volume.unit.is_suv or volume.unit in _SKIN_LEVEL:
-        level = _SKIN_LEVEL.get(volume.unit, _SKIN_SUV)
+    if volume.unit is Unit.HU:
+        mask = _without_couch(shrink(axial > _SKIN_HU, factors))
     else:
-        level = _SKIN_SUV * float(np.median(coarse[coarse >= min(coarse.mean(), coarse.max())]))
-    mask = _fill_slices(coarse > level)
+        spacing = np.multiply(view.spacing, factors)
+        coarse = smooth(shrink(finite(axial), factors), spacing, _SMOOTHING_MM)
+        mask = coarse > _skin_level(coarse, volume.unit)
+    mask = _fill_slices(mask)
     for axis, factor in enumerate(factors):
         mask = mask.repeat(factor, axis)
     return view.undo(mask[tuple(slice(size) for size in axial.shape)])
+
+
+def _skin_level(image: Array, unit: Unit) -> float:
+    if unit.is_suv or unit in _SKIN_LEVEL:
+        return _SKIN_LEVEL.get(unit, _SKIN_SUV)
+    return _SKIN_SUV * float(np.median(image[image >= min(image.mean(), image.max())]))
+
+
+def _without_couch(tissue_share: Array) -> Array:
+    """A couch is a thin shell, which an opening removes; limbs and trunk are thick."""
+    square = np.ones((1, 3, 3), dtype=bool)
+    pieces, _ = ndimage.label(ndimage.binary_opening(tissue_share > 0.75, square))
+    sizes = np.bincount(pieces.ravel(), minlength=2)
+    sizes[0] = 0
+    solid = (sizes > 0.02 * sizes.max())[pieces]
+    return np.asarray(ndimage.binary_dilation(solid, square) & (tissue_share > 0.5))
 
 
 def _fill_slices(mask: Array) -> Array:

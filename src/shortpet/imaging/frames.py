@@ -1,11 +1,10 @@
 """Joining the series of one study into one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError, warn
 from shortpet.core.geometry import Geometry
 from shortpet.core.timing import Timing
@@ -27,11 +26,19 @@ def as_study(images: Image | Sequence[Image]) -> list[DynamicSeries]:
     return study
 
 
-def combine(study: Sequence[DynamicSeries], keep: Callable[[Timing], Array], may_overlap: bool = False) -> DynamicSeries:
-    """The frames that `keep` marks, in order of time, on the grid that most of them share."""
-    chosen = [(part, np.flatnonzero(keep(part.timing)).tolist()) for part in study]
-    parts = [part.select(frames) for part, frames in chosen if frames]
-    main = max(parts, key=lambda a: sum(len(b) for b in parts if b.geometry.matches(a.geometry)))
+def numbered_frames(study: Sequence[DynamicSeries]) -> list[tuple[DynamicSeries, int]]:
+    """Each frame's series and index, in order of time."""
+    frames = [(part, index) for part in study for index in range(len(part))]
+    return sorted(frames, key=lambda frame: frame[0].timing.middle_s[frame[1]].mean())
+
+
+def combine(parts: Sequence[DynamicSeries], may_overlap: bool = False) -> DynamicSeries:
+    """All frames in order of time, on the grid that most of them share."""
+    grids: dict[Geometry, int] = {}
+    for part in parts:
+        grid = next((known for known in grids if known.matches(part.geometry)), part.geometry)
+        grids[grid] = grids.get(grid, 0) + len(part)
+    main = max(parts, key=lambda part: grids.get(part.geometry, 0))
     parts = [_on_grid(convert(part, main.unit), main.geometry) for part in parts]
     timing = Timing(
         np.concatenate([part.timing.start_s for part in parts]),
@@ -56,7 +63,7 @@ def mean_image(series: DynamicSeries) -> Volume:
     shares = (series.gain * weights / weights.sum(axis=0)).astype(np.float32)
     total = np.zeros(series.geometry.shape, dtype=np.float32)
     for frame, share in zip(series.stored, shares, strict=True):
-        for plane, stored, factor in zip(total, frame, share, strict=True):
+        for plane, stored, factor in zip(total, frame[:], share, strict=True):
             plane += stored * factor
     start = series.timing.start_s.min(axis=0, keepdims=True)
     timing = Timing(start, series.timing.end_s.max(axis=0, keepdims=True) - start)

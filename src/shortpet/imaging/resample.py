@@ -72,7 +72,7 @@ def segments_on(segments: Segments, target: Geometry) -> Segments:
     """A target voxel joins a segment if at least half of it lies inside."""
     if segments.geometry.matches(target):
         return segments
-    return Segments(target, [_moved(segment, segments.geometry, target) for segment in segments])
+    return Segments(target, [s.shaped_as(_moved(s, segments.geometry, target)) for s in segments])
 
 
 def _moved(segment: Segment, source: Geometry, target: Geometry) -> Segment:

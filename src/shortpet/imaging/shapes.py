@@ -30,10 +30,20 @@ def sphere(name: str, grid: Geometry, centre: ArrayLike, diameter_mm: float) -> 
     return Segment.from_mask(name, inside, [s.start for s in box], truncated)
 
 
+def _from_axis(positions: Array, centreline: Array) -> Array:
+    height, heights = positions[..., 2], centreline[:, 2]
+    across = [positions[..., axis] - np.interp(height, heights, centreline[:, axis]) for axis in (0, 1)]
+    return np.asarray(np.hypot(*across))
+
+
 def upright_tube(name: str, grid: Geometry, centreline: Array, diameter_mm: float) -> Segment:
     """The voxels within an axial disc around `centreline`, RAS points from foot to head."""
     box, positions, truncated = _around(grid, centreline, diameter_mm / 2)
-    height, heights = positions[..., 2], centreline[:, 2]
-    across = [positions[..., axis] - np.interp(height, heights, centreline[:, axis]) for axis in (0, 1)]
-    inside = (np.hypot(*across) <= diameter_mm / 2) & (height >= heights[0]) & (height <= heights[-1])
+    between = (positions[..., 2] >= centreline[0, 2]) & (positions[..., 2] <= centreline[-1, 2])
+    inside = between & (_from_axis(positions, centreline) <= diameter_mm / 2)
     return Segment.from_mask(name, inside, [s.start for s in box], truncated)
+
+
+def distance_across(grid: Geometry, segment: Segment, centreline: Array) -> Array:
+    """The axial distance in mm from each voxel of the segment to `centreline`."""
+    return _from_axis(grid.to_ras(np.argwhere(segment.mask) + [s.start for s in segment.box]), centreline)

@@ -10,6 +10,7 @@ import numpy as np
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
 from shortpet.core.files import sidecar_path
+from shortpet.core.frames import Frame
 from shortpet.core.geometry import Geometry
 from shortpet.core.scan import DecayReference, Scan, nuclide_symbol
 from shortpet.core.timing import Timing
@@ -89,6 +90,7 @@ def _scan(sidecar: Sidecar) -> Scan:
         tracer=_text(sidecar, "TracerName"),
         nuclide=nuclide and nuclide_symbol(nuclide),
         half_life_s=number(sidecar, "RadionuclideHalfLife") or None,
+        scanner=_text(sidecar, "ManufacturersModelName"),
         attenuation_corrected=not _NO_CORRECTION.match(attenuation.lower()) if attenuation else None,
         made_by=own.get("made_by"),
         notes=tuple(own.get("notes", ())),
@@ -130,7 +132,7 @@ def _decay_reference(sidecar: Sidecar, timing: Timing | None) -> DecayReference 
 
 
 def stored_pet(
-    source: str, frames: Sequence[Array], geometry: Geometry, sidecar: Sidecar, scale: float = 1.0
+    source: str, frames: Sequence[Frame], geometry: Geometry, sidecar: Sidecar, scale: float = 1.0
 ) -> StoredPet:
     timing = _timing(sidecar, len(frames), geometry.shape[0])
     return StoredPet(
@@ -160,6 +162,7 @@ def describe(image: Image, record: Mapping[str, Any] | None = None) -> dict[str,
         "PatientWeight": scan.weight_kg,
         "PatientSize": scan.height_cm and scan.height_cm / 100,
         "PatientSex": scan.sex,
+        "ManufacturersModelName": scan.scanner,
         "AttenuationCorrection": corrected,
     }
     if image.unit.is_activity and not (scan.decay_problem and image.unit is Unit.BQ_ML):

@@ -1,7 +1,7 @@
-"""Blood curves: BIDS `_blood.tsv`, PMOD's text files, and CSV or TSV with units in the header."""
+"""Blood curves: BIDS `_blood.tsv`, PMOD's and Turku's text files, and CSV or TSV with units in the header."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,7 @@ from shortpet.imaging.suv import decay_correction, decay_weighted_middle
 from shortpet.io import bids
 from shortpet.io.delimited import TextTable, read_table
 from shortpet.io.reading import about, read_json, write_json
+from shortpet.io.turku import read_dft
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
@@ -26,6 +27,7 @@ _SECONDS = {
     **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
 }
 _TIME_WORDS = {"time", "times", "t", "mid", "midtime", "start", "minutes", "seconds"}
+_RECORDING = re.compile("_recording-(manual|autosampler)_")
 _BIDS_COLUMNS: dict[BloodKind, str] = {
     "plasma": "plasma_radioactivity",
     "whole blood": "whole_blood_radioactivity",
@@ -70,9 +72,37 @@ def read_blood(
     """The curve in a blood file, with times from the injection.
 
     A BIDS file counts from TimeZero. The sidecar of its `pet` image relates that to the injection.
+    Its manual and autosampler recordings are one curve, whichever of the two is named.
     """
     path, options = Path(path), options or BloodOptions()
-    table = read_table(path, _is_header, "a time and an activity column, such as `time [min]`")
+    automatic, manual = (path.with_name(_RECORDING.sub(f"_recording-{kind}_", path.name)) for kind in ("autosampler", "manual"))
+    if automatic != manual and automatic.is_file() and manual.is_file() and not options.blood_column:
+        whole = replace(options, blood_column=_BIDS_COLUMNS["whole blood"])
+        return _joined(_read_one(automatic, options, pet), _read_one(manual, options, pet), lambda: _read_one(manual, whole, pet, False))
+    return _read_one(path, options, pet)
+
+
+def _joined(automatic: InputFunction, manual: InputFunction, manual_whole_blood: Callable[[], InputFunction]) -> InputFunction:
+    """The autosampler's curve, scaled to what the manual samples measure, and then those."""
+    share: Array | float = 1.0
+    if automatic.kind != manual.kind:
+        whole = manual_whole_blood()
+        known = (whole.values > 0.05 * whole.values.max()) & np.isin(whole.time_s, manual.time_s)
+        share = np.interp(automatic.time_s, whole.time_s[known], manual.at(whole.time_s[known]) / whole.values[known])
+    later = manual.time_s > automatic.end_s
+    return replace(
+        manual,
+        time_s=np.r_[automatic.time_s, manual.time_s[later]],
+        values=np.r_[automatic.values * share, manual.values[later]],
+        source=f"{automatic.source.split(',')[0]} and {manual.source}",
+    )
+
+
+def _read_one(path: Path, options: BloodOptions, pet: Path | None, parent_only: bool = True) -> InputFunction:
+    if path.suffix.lower() == ".dft":
+        table = read_dft(path)
+    else:
+        table = read_table(path, _is_header, "a time and an activity column, such as `time [min]`")
     with about(path):
         sidecar = bids.read_sidecar(path)
         headings = _headings(table.header, sidecar)
@@ -80,7 +110,7 @@ def read_blood(
         start, end, timed = _times(table, headings, options, is_bids)
         column, values = _activity(table, [h for h in headings if h not in timed], options)
         unit, scale = _unit(column, timed, options)
-        values = values * scale * _parent_fraction(table, headings, start)
+        values = values * scale * (_parent_fraction(table, headings, start) if parent_only else 1)
         injection_s, corrected_to_s = _bids_clock(path, sidecar, pet) if is_bids else (0.0, 0.0)
         start, end = start - injection_s, end - injection_s
         if options.blood_not_decay_corrected:
@@ -88,7 +118,7 @@ def read_blood(
             values = values * decay_correction(middle, HALF_LIFE_S["F18"])
         elif unit is Unit.BQ_ML:
             values = values * decay_correction(corrected_to_s - injection_s, HALF_LIFE_S["F18"])
-        curve = _curve(table, start, end, values)
+        curve = _curve(table, start - options.blood_delay_s, end - options.blood_delay_s, values)
         decay = "corrected for F-18 decay" if options.blood_not_decay_corrected else "taken as decay-corrected"
         kind: BloodKind = "plasma" if "plasma" in column.words else "whole blood"
         return replace(curve, unit=unit, kind=kind, source=f"{path.name}, {column.text}, {decay}")

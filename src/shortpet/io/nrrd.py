@@ -1,5 +1,6 @@
 """NRRD voxels, geometry and header fields."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def read_nrrd(path: Path) -> tuple[Array, Geometry, dict[str, str]]:
         return values.reshape(-1, *geometry.shape), geometry, fields
 
 
-def write_nrrd(path: Path, voxels: Array, geometry: Geometry) -> None:
+def write_nrrd(path: Path, voxels: Array, geometry: Geometry, fields: Mapping[str, str] | None = None) -> None:
     """Write `[k, j, i]` or `[frame, k, j, i]`."""
     is_list = voxels.ndim == 4
     image = sitk.GetImageFromArray(np.moveaxis(voxels, 0, -1) if is_list else voxels, is_list)
@@ -40,6 +41,8 @@ def write_nrrd(path: Path, voxels: Array, geometry: Geometry) -> None:
     image.SetSpacing(spacing.tolist())
     image.SetDirection((ijk_to_lps[:3, :3] / spacing).ravel().tolist())
     image.SetOrigin(ijk_to_lps[:3, 3].tolist())
+    for key, value in (fields or {}).items():
+        image.SetMetaData(key, value)
     try:
         sitk.WriteImage(image, str(path), True, 1, imageIO="NrrdImageIO")
     except RuntimeError as error:

@@ -1,26 +1,34 @@
-"""Segments from label maps, Slicer's `.seg.nrrd` and RT structure sets."""
+"""Segments from label maps, Slicer's `.seg.nrrd`, DICOM SEG and RT structure sets."""
 
+import colorsys
+from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
 from shortpet.core.files import sidecar_path
 from shortpet.core.geometry import Geometry
-from shortpet.core.segments import Segment, Segments
+from shortpet.core.segments import TAGS, VISIBILITIES, Segment, Segments
+from shortpet.core.volume import Volume
 from shortpet.io.delimited import read_table
-from shortpet.io.formats import format_of, read_array
+from shortpet.io.formats import format_of, output_format, read_array, write_array
 from shortpet.io.reading import reading
 
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
-def read_segments(path: str | PathLike[str], contour_grid: Geometry | None = None) -> Segments:
+
+def read_segments(path: str | PathLike[str], contour_grid: Geometry | None = None, series: Sequence[str] = ()) -> Segments:
     """Masks stay on their own grid. Contours have none, and are filled on `contour_grid`."""
     path = Path(path)
     kind = format_of(path)
     if kind == "dicom":
-        from shortpet.io.dicom.rtstruct import read_rtstruct
-
-        return read_rtstruct(path, contour_grid)
+        return _read_dicom(path, contour_grid, series)
     with reading(path, "a segmentation"):
         if kind == "nrrd":
             from shortpet.io.nrrd import read_nrrd
@@ -29,11 +37,29 @@ def read_segments(path: str | PathLike[str], contour_grid: Geometry | None = Non
             if "Segment0_ID" in fields or "Segment0_Name" in fields:
                 return _slicer_segments(layers, geometry, fields)
         else:
-            layers, geometry, slope = read_array(path)
-            layers = layers if slope == 1 else layers * slope
+            frames, geometry, slope = read_array(path)
+            layers = np.array([frame[:] if slope == 1 else frame[:] * slope for frame in frames[:2]])
         if len(layers) > 1:
-            raise InputError(f"It has {len(layers)} frames. A label map is a single 3D image.")
+            raise InputError("It has several frames. A label map is a single 3D image.")
         return Segments.from_labels(layers[0], geometry, _label_names(path))
+
+
+def _read_dicom(path: Path, contour_grid: Geometry | None, wanted: Sequence[str]) -> Segments:
+    from shortpet.io.dicom.rtstruct import read_rtstruct
+    from shortpet.io.dicom.seg import read_seg
+    from shortpet.io.dicom.slices import find_series, listing, preferred
+
+    found = preferred([s for s in find_series([path]) if s.modality in ("SEG", "RTSTRUCT")], wanted)
+    if len({item.path for series in found for item in series.slices}) != 1:
+        raise InputError(
+            f"{path}: It must hold one DICOM SEG or RTSTRUCT, and holds: {listing(found) or 'none'}. "
+            "Give one such file, a label map or a .seg.nrrd."
+        )
+    if found[0].modality == "SEG":
+        return read_seg(found[0].slices, contour_grid)
+    if contour_grid is None:
+        raise InputError(f"{path}: Contours need an image to be drawn on. Give a label map.")
+    return read_rtstruct(found[0].first, contour_grid)
 
 
 def _label_names(path: Path) -> dict[int, str]:
@@ -56,5 +82,65 @@ def _slicer_segments(layers: Array, geometry: Geometry, fields: dict[str, str]) 
         # Files from before shared label maps have one layer a segment and no label values.
         layer = by_layer[int(fields.get(prefix + "Layer", len(segments) % len(layers)))]
         found = layer.get(fields.get(prefix + "LabelValue", "1"))
-        segments.append(Segment(name, found.box, found.mask) if found else Segment.empty(name))
+        tags = dict(tag.partition(":")[::2] for tag in fields.get(prefix + "Tags", "").split("|"))
+        tagged = {field: tags.get(tag) or None for field, tag in TAGS.items()}
+        segments.append(replace(found or Segment.empty(name), name=name, **tagged))
     return Segments(geometry, segments)
+
+
+def with_annotations(segments: Segments, path: Path) -> Segments:
+    """Apply a reader's table, which has the columns `segment`, and `category` or `visibility`."""
+    table = read_table(path, lambda cells: "segment" in map(str.lower, cells), "a `segment` column")
+    header, changed = [cell.lower() for cell in table.header], {}
+    with reading(path, "a table of annotations"):
+        columns = {field: table.texts(header.index(field)) for field in TAGS if field in header}
+        if not columns:
+            raise InputError("It needs a `category` or a `visibility` column.")
+        for row, name in enumerate(table.texts(header.index("segment"))):
+            given = {field: cells[row].lower() for field, cells in columns.items() if cells[row]}
+            if given.get("visibility", "both") not in VISIBILITIES:
+                raise InputError(f"The visibility of {name!r} must be one of: {', '.join(VISIBILITIES)}.")
+            segment = segments.named(name)
+            annotated = replace(segment, category=given.get("category", segment.category), visibility=given.get("visibility", segment.visibility))
+            if vars(changed.setdefault(segment, annotated)) != vars(annotated):
+                raise InputError(f"The segment {name!r} has two rows that differ. Keep one.")
+    return Segments(segments.geometry, [changed.get(segment, segment) for segment in segments])
+
+
+def write_segments(
+    path: Path, segments: Segments, image: Volume | None = None, sources: "Sequence[Dataset]" = ()
+) -> None:
+    """By extension: NRRD as a Slicer segmentation, `.dcm` as SEG on `image`, NIfTI as labels from 1."""
+    kind = output_format(path)
+    if kind == "dicom file" and image is not None:
+        from shortpet.io.dicom.export_multiframe import write_seg
+
+        write_seg(path, segments, image, sources)
+        return
+    layers, places = segments.layers()
+    if kind == "nrrd":
+        from shortpet.io.nrrd import write_nrrd
+
+        voxels = layers[0] if len(layers) == 1 else np.array(layers)
+        write_nrrd(path, voxels, segments.geometry, _slicer_fields(segments, places))
+    elif kind == "nifti" and len(layers) == 1:
+        write_array(path, layers[0], segments.geometry)
+    else:
+        raise InputError(f"{path.name} cannot hold these segments. Write a .seg.nrrd or a .dcm.")
+
+
+def _slicer_fields(segments: Segments, places: Sequence[tuple[int, int]]) -> dict[str, str]:
+    fields = {"Segmentation_MasterRepresentation": "Binary labelmap", "Segmentation_ReferenceImageExtentOffset": "0 0 0"}
+    for index, (segment, (layer, label)) in enumerate(zip(segments, places, strict=True)):
+        tags = ((tag, getattr(segment, field)) for field, tag in TAGS.items())
+        values = {
+            "ID": f"Segment_{label}",
+            "Name": " ".join(segment.name.splitlines()),
+            "Layer": layer,
+            "LabelValue": label,
+            "Color": " ".join(f"{part:.3f}" for part in colorsys.hsv_to_rgb(0.33 + 0.618 * index, 0.7, 0.9)),
+            "Extent": " ".join(f"{part.start} {part.stop - 1}" for part in segment.box[::-1]),
+            "Tags": "".join(f"{tag}:{value}|" for tag, value in tags if value),
+        }
+        fields |= {f"Segment{index}_{key}": str(value) for key, value in values.items()}
+    return fields

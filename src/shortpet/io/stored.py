@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
+from shortpet.core.frames import Frame
 from shortpet.core.geometry import Geometry
 from shortpet.core.options import ScanOptions
 from shortpet.core.scan import HALF_LIFE_S, DecayReference, Scan
@@ -15,6 +17,7 @@ from shortpet.core.units import Unit, parse_unit
 from shortpet.core.volume import DynamicSeries, Image, Volume
 from shortpet.imaging.suv import conversion_factor, decay_correction, decay_weighted_middle
 from shortpet.io.reading import about
+from shortpet.io.schedule import parse_schedule, read_sif, with_bed_motion
 
 DAY_S = 86400.0
 _MAX_HALF_LIVES = 12
@@ -28,7 +31,7 @@ class StoredPet:
     """Times are seconds on the source's own clock. None means that the source does not say."""
 
     source: str
-    frames: Sequence[Array]
+    frames: Sequence[Frame]
     geometry: Geometry
     scale: Array | float = 1.0
     unit: str | None
@@ -46,6 +49,7 @@ def wrapped(seconds: Array | float, earliest: float) -> Array:
 
 def calibrate(parts: Sequence[StoredPet], options: ScanOptions) -> list[Image]:
     """Apply the user's corrections to the parts of one study, and refer them to the injection."""
+    parts = _retimed(parts, options)
     if options.uptake_min is not None:
         parts = [p if p.timing is not None or len(p.frames) > 1 else _at_an_instant(p) for p in parts]
     images = []
@@ -53,6 +57,47 @@ def calibrate(parts: Sequence[StoredPet], options: ScanOptions) -> list[Image]:
         with about(part.source):
             images.append(_calibrated(part, injection_s, options))
     return images
+
+
+def _retimed(parts: Sequence[StoredPet], options: ScanOptions) -> Sequence[StoredPet]:
+    if options.frame_times:
+        if len(parts) > 1:
+            raise InputError("--frame-times describes one series, and there are several. Give one.")
+        parts = [with_frame_times(parts[0], options.frame_times)]
+    if not (options.bed_speed_mm_s and options.bed_direction):
+        return parts
+    # The blood-pool bed stands still. Passes saved one a series take turns like frames.
+    longest = max(part.geometry.shape[0] * part.geometry.spacing[0] for part in parts)
+    moving = [(p, p.timing) for p in parts if p.timing and p.geometry.shape[0] * p.geometry.spacing[0] > 0.7 * longest]
+    moving.sort(key=lambda pair: float(wrapped(pair[1].start_s.min(), clock_origin(parts))))
+    retimed, passes = {}, 0
+    for part, timing in moving:
+        with about(part.source):
+            retimed[part] = with_bed_motion(timing, part.geometry, options.bed_speed_mm_s, options.bed_direction, passes)
+        passes += len(timing)
+    return [replace(part, timing=retimed.get(part, part.timing)) for part in parts]
+
+
+def clock_origin(parts: Sequence[StoredPet]) -> float:
+    """A clock time before all of the study's and within a day of them, to count past midnight from."""
+    return next((float(p.timing.start_s.min()) for p in parts if p.timing), 0.0) - DAY_S / 2
+
+
+def with_frame_times(part: StoredPet, frame_times: str) -> StoredPet:
+    """Timed by a SIF file or a typed schedule."""
+    slices = part.geometry.shape[0]
+    if frame_times.lower().endswith(".sif"):
+        timing, from_injection = read_sif(Path(frame_times), slices), True
+    else:
+        timing, from_injection = parse_schedule(frame_times, slices)
+    if len(timing) != len(part.frames):
+        raise InputError(f"{part.source}: It has {len(part.frames)} frames, and {frame_times} has {len(timing)}.")
+    reference = part.decay_reference
+    if reference is not None and not isinstance(reference, str):
+        # A moment on the file's clock keeps its distance from the first frame.
+        shift = timing.start_s.min() - part.timing.start_s.min() if part.timing else 0.0
+        reference = reference + shift
+    return replace(part, timing=timing, injection_s=0.0 if from_injection else None, decay_reference=reference)
 
 
 def _at_an_instant(part: StoredPet) -> StoredPet:
@@ -73,12 +118,20 @@ def _injection_times(parts: Sequence[StoredPet], options: ScanOptions) -> Sequen
 
 
 def _claims_no_uptake(part: StoredPet) -> bool:
-    return (
-        len(part.frames) == 1
-        and part.timing is not None
-        and part.injection_s is not None
-        and part.timing.start_s.min() - part.injection_s < _SOONEST_STATIC_SCAN_S
-    )
+    """Whether a late scan says that it began at the injection, as converters write by default."""
+    if part.timing is None or part.injection_s is None:
+        return False
+    if abs(part.timing.start_s.min() - part.injection_s) >= _SOONEST_STATIC_SCAN_S:
+        return False
+    if len(part.frames) == 1:
+        return True
+    if part.timing.duration_s[0].min() < _SOONEST_STATIC_SCAN_S:
+        return False
+    # The first minutes show blood and look nothing like the last frame; a late scan hardly changes.
+    first, last = (np.nan_to_num(part.frames[n][::3, ::3, ::3]).astype(float).ravel() for n in (0, -1))
+    spread = np.linalg.norm(first - first.mean()) * np.linalg.norm(last - last.mean())
+    alike = (first - first.mean()) @ (last - last.mean()) > 0.9 * spread > 0
+    return bool(alike and 0.75 * last.sum() < first.sum() < 1.35 * last.sum() and np.ptp(first) > 0.6 * np.ptp(last))
 
 
 def _calibrated(part: StoredPet, injection_s: float | None, options: ScanOptions) -> Image:
@@ -106,13 +159,13 @@ def _calibrated(part: StoredPet, injection_s: float | None, options: ScanOptions
 
     if len(part.frames) == 1:
         factor = np.reshape(gain, (-1, 1, 1)).astype(np.float32)
-        voxels = np.multiply(part.frames[0], factor, dtype=np.float32, subok=False)
+        voxels = np.multiply(part.frames[0][:], factor, dtype=np.float32, subok=False)
         return Volume(voxels, part.geometry, unit, scan, timing)
     if timing is None:
         raise InputError(
             f"The image has {len(part.frames)} frames, but their times after injection are not "
-            "known. A sidecar needs FrameTimesStart, FrameDuration and InjectionStart; "
-            "--uptake-min supplies a missing injection time."
+            "known, or a late scan claims to start at 0 (FrameTimesStart, FrameDuration, "
+            "InjectionStart). Give --uptake-min for the start, or --frame-times for all."
         )
     return DynamicSeries(part.frames, part.geometry, unit, timing, scan, gain)
 

@@ -39,7 +39,7 @@ def from_injection(blood: InputFunction) -> InputFunction:
         raise InputError(
             f"The blood curve has no sample in the first {LATEST_FIRST_SAMPLE_S / 60:g} minutes "
             "after injection. Without the bolus its integral is too small and Ki too high. "
-            "Supply the whole curve, or use `shortpet predict-ki`."
+            "Supply the whole curve, or give --population-input."
         )
     time, values = blood.time_s[after], blood.values[after]
     if values.argmax() == 0 and time[0] > 45 and not started:

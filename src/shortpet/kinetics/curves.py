@@ -1,6 +1,6 @@
 """Model curves for blood and tissue."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,13 @@ def exponential_input(
     fed = np.minimum(time, injection_s)
     terms = -np.expm1(-rates * fed) / (rates * injection_s) * np.exp(-rates * (time - fed))
     return InputFunction(time, np.asarray(amplitudes) @ terms, Unit.SUV_BW, "whole blood", source)
+
+
+def evenly_sampled(blood: InputFunction) -> InputFunction:
+    """From the injection on, about each second, by local means so that the area is kept."""
+    time = np.linspace(0, blood.end_s, int(blood.end_s) + 2)
+    half = np.minimum(time[1] / 2, blood.end_s - time)
+    return replace(blood, time_s=time, values=blood.mean(np.maximum(time - half, 0), time + half))
 
 
 def washed_out(blood: InputFunction, rate_per_min: float) -> Array:

@@ -13,12 +13,10 @@ from shortpet.core.progress import Progress, silent
 from shortpet.core.timing import Timing
 from shortpet.core.units import Unit
 from shortpet.core.volume import DynamicSeries, Volume
-from shortpet.imaging.frames import as_study, combine
+from shortpet.imaging.frames import as_study
 from shortpet.kinetics.blood import prepare_input
+from shortpet.kinetics.frame_choice import FrameChoice
 
-MIN_FRAMES = 3
-# Clocks in headers are rounded, and a frame meant to start at t* must not be lost to that.
-_CLOCK_TOLERANCE_S = 0.5
 _SLAB_VALUES = 2**19
 
 
@@ -31,6 +29,20 @@ class PatlakResult:
     """As it entered the fit: in the image's unit, after the plasma ratio and any extension."""
     timing: Timing
     """Of the frames that were fitted."""
+
+    def r_squared(self) -> Volume:
+        """Of each voxel's Patlak plot, weighted as the fit is; 0 where there is no signal."""
+        values = np.empty_like(self.ki.voxels)
+        for out, ki, error in zip(values, self.ki.voxels, self.ki_se.voxels, strict=True):
+            np.divide(ki**2, ki**2 + (len(self.timing) - 2) * error**2 + np.float32(1e-30), out=out)
+        return replace(self.ki, voxels=values, unit=Unit.ONE)
+
+    def glucose_rate(self, glucose_mmol_l: float, lumped_constant: float = 1.0) -> Volume:
+        """In µmol per minute and 100 mL of tissue."""
+        note = f"Ki x {glucose_mmol_l:g} mmol/L glucose / a lumped constant of {lumped_constant:g}."
+        voxels = self.ki.voxels * np.float32(100 * glucose_mmol_l / lumped_constant)
+        scan = replace(self.ki.scan, notes=(*self.ki.scan.notes, note))
+        return Volume(voxels, self.ki.geometry, Unit.UMOL_PER_MIN_100ML, scan)
 
 
 def regressors(blood: InputFunction, timing: Timing) -> Array:
@@ -75,15 +87,23 @@ def fit_patlak(
     blood: InputFunction,
     options: PatlakOptions | None = None,
     mask: Array | None = None,
-    progress: Progress = silent,
 ) -> PatlakResult:
     """Fit every voxel, from the frames that start at or after t* in every slice.
 
     Negative Ki is kept. Voxels outside `mask`, a boolean array on the fitted grid, are NaN.
+    This is the bare fit: the options that need more than it belong to `analyse`.
     """
     options = options or PatlakOptions()
-    series = late_frames(as_study(study), options.t_star)
-    used = prepare_input(blood, series, options.plasma_ratio)
+    if options.population_input or options.correct_motion or options.generalised or options.glucose_mmol_l:
+        raise InputError("Only `analyse` offers population input, motion correction and further maps.")
+    series = FrameChoice.of(as_study(study), options).fitted_series()
+    return fit_series(series, blood, options.plasma_ratio, mask, silent)
+
+
+def fit_series(
+    series: DynamicSeries, blood: InputFunction, plasma_ratio: float, mask: Array | None, progress: Progress
+) -> PatlakResult:
+    used = prepare_input(blood, series, plasma_ratio)
     solver = PatlakSolver(used, series.timing)
     shape = series.geometry.shape
     maps = np.empty((3, *shape), dtype=np.float32)
@@ -105,20 +125,3 @@ def fit_patlak(
     units = (Unit.PER_MINUTE, Unit.ML_PER_ML, Unit.PER_MINUTE)
     ki, intercept, error = (Volume(m, series.geometry, u, scan) for m, u in zip(maps, units, strict=True))
     return PatlakResult(ki, intercept, error, used, series.timing)
-
-
-def late_frames(study: Sequence[DynamicSeries], t_star_min: float) -> DynamicSeries:
-    def is_late(timing: Timing) -> Array:
-        begun = timing.start_s.min(axis=1) >= 60 * t_star_min - _CLOCK_TOLERANCE_S
-        return np.asarray(begun & (timing.duration_s.min(axis=1) > 0))
-
-    count = sum(int(is_late(part.timing).sum()) for part in study)
-    if count < MIN_FRAMES:
-        starts = np.sort(np.concatenate([part.timing.start_s.min(axis=1) for part in study])) / 60
-        raise InputError(
-            f"Patlak needs {MIN_FRAMES} frames of known length that start at or after t* = "
-            f"{t_star_min:g} min, and there are {count} (the last start at "
-            f"{', '.join(f'{t:.1f}' for t in starts[-MIN_FRAMES:])} min). "
-            "Lower --t-star, or correct the injection time with --uptake-min."
-        )
-    return combine(study, is_late)

@@ -13,6 +13,8 @@ from shortpet.core.units import Unit
 from shortpet.core.volume import DynamicSeries
 from shortpet.imaging.resample import segments_on
 
+_CLASSES = {"Low uptake": (0.1, 0.6), "Middling uptake": (0.8, 0.95), "High uptake": (0.97, 0.995)}
+
 
 @dataclass(frozen=True, eq=False)
 class RegionCurve:
@@ -58,3 +60,21 @@ def region_curve(study: Sequence[DynamicSeries], segment: Segment, grid: Geometr
                 rows.append((*times, values[defined].mean(dtype=np.float64)))
     start, end, means = np.array(sorted(rows)).reshape(-1, 3).T
     return RegionCurve(segment.name, start, end, means, study[0].unit)
+
+
+def uptake_classes(study: Sequence[DynamicSeries]) -> list[RegionCurve]:
+    """Curves of the body's low, middling and highest late uptake, from a sample of its voxels."""
+    series = study[0]
+    steps = [slice(None, None, max(size // count, 1)) for size, count in zip(series.geometry.shape, (40, 64, 64), strict=True)]
+    values = series.slab(*steps)
+    # Classed by the mean of several frames, so that no one frame's noise chooses its own voxels.
+    late = np.nan_to_num(values[len(values) // 2 :].mean(axis=0))
+    body = np.isfinite(values).all(axis=0) & (late > 0.1 * late[late >= min(late.mean(), late.max())].mean()) & (late > 0)
+    curves = []
+    for name, quantiles in _CLASSES.items() if body.any() else ():
+        low, high = np.quantile(late[body], quantiles)
+        if (members := body & (late >= low) & (late <= high)).any():
+            share = members.sum(axis=(1, 2)) / members.sum()
+            start, end = (times[:, steps[0]] @ share for times in (series.timing.start_s, series.timing.end_s))
+            curves.append(RegionCurve(name, start, end, values[:, members].mean(axis=1, dtype=np.float64), series.unit))
+    return curves

@@ -1,5 +1,6 @@
 """CT series."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from shortpet.core.errors import InputError
 from shortpet.core.units import Unit
 from shortpet.core.volume import Volume
-from shortpet.io.dicom.slices import Series, find_series, listing
-from shortpet.io.dicom.stack import arrange, read_voxels
+from shortpet.io.dicom.slices import Series, find_series, listing, preferred
+from shortpet.io.dicom.stack import arrange, frames_of
 from shortpet.io.reading import about
 
 
@@ -18,13 +19,13 @@ def is_ct_volume(series: Series) -> bool:
     return series.modality == "CT" and "LOCALIZER" not in kind and placed
 
 
-def read_ct_series(path: Path) -> Volume:
-    found = [series for series in find_series([path]) if is_ct_volume(series)]
+def read_ct_series(path: Path, wanted: Sequence[str]) -> Volume:
+    found = preferred([series for series in find_series([path]) if is_ct_volume(series)], wanted)
     with about(path):
         if not found:
             raise InputError("There is no CT series here. Give the CT's folder.")
         if len(found) > 1:
-            raise InputError(f"It holds several CTs: {listing(found)}. Give the folder of one.")
+            raise InputError(f"It holds several CTs: {listing(found)}. Choose with --series.")
         slices = found[0].slices
         order, geometry = arrange(slices, np.zeros(len(slices)))
-        return Volume(read_voxels(slices, order, geometry)[0], geometry, Unit.HU)
+        return Volume(frames_of(slices, order, geometry)[0][:], geometry, Unit.HU)

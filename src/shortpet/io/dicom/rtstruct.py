@@ -1,6 +1,5 @@
 """RT structure sets, drawn straight onto the grid that they will be measured on."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,16 @@ from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
 from shortpet.core.geometry import LPS_TO_RAS, Geometry
 from shortpet.core.segments import Segment, Segments
-from shortpet.io.dicom.slices import find_series
+from shortpet.io.dicom.slices import Slice
 from shortpet.io.reading import reading
 
 _PLANE_TOLERANCE = 0.05
 
 
-def read_rtstruct(path: Path, target: Geometry) -> Segments:
+def read_rtstruct(file: Slice, target: Geometry) -> Segments:
     """A voxel belongs to a structure if its centre lies inside the nearest plane's contours."""
-    sets = [s for series in find_series([path]) if series.modality == "RTSTRUCT" for s in series.slices]
-    if len(sets) != 1:
-        raise InputError(
-            f"{path}: It holds {len(sets)} RT structure sets. "
-            "Give one RTSTRUCT file, a label map or a .seg.nrrd."
-        )
-    with reading(sets[0].path, "an RT structure set"):
-        dataset = sets[0].dataset
+    with reading(file.path, "an RT structure set"):
+        dataset = file.dataset
         drawn = {
             roi.ReferencedROINumber: _closed_contours(roi, target)
             for roi in dataset.get("ROIContourSequence", ())

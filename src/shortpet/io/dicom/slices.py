@@ -16,28 +16,39 @@ from pydicom.tag import BaseTag, Tag
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
+from shortpet.io.dicom.multiframe import FramePixels, frame_groups
 from shortpet.io.reading import reading
 
 MAX_FILES = 500_000
 # Larger values, pixels above all, are read only from the series that is used.
 _DEFER_BYTES = 4096
 
+_PLAIN = (pydicom.uid.ExplicitVRLittleEndian, pydicom.uid.ImplicitVRLittleEndian)
+
 _tag = cache(Tag)
 
 
 class Slice:
-    """One DICOM file."""
+    """One image plane: a classic file, or one frame of a multi-frame file."""
 
-    def __init__(self, path: Path, dataset: pydicom.Dataset, decoded: dict[Any, Any]) -> None:
-        self.path = path
-        self.dataset = dataset
-        self._decoded = decoded
+    def __init__(
+        self,
+        path: Path,
+        layers: Sequence[pydicom.Dataset],
+        decoded: dict[Any, Any],
+        frame: tuple[FramePixels, int] | None = None,
+    ) -> None:
+        """An attribute comes from the first of `layers` that has it; the last is the file."""
+        self.path, self.dataset = path, layers[-1]
+        self._layers, self._decoded, self._frame = layers, decoded, frame
 
     def get(self, key: str | int) -> Any:
         """An attribute's value; None if it is absent or empty."""
         tag: BaseTag = _tag(key)
-        element = self.dataset.get_item(tag)
-        if element is None:
+        for layer in self._layers:
+            if (element := layer.get_item(tag)) is not None:
+                break
+        else:
             return None
         if not isinstance(element, RawDataElement):
             return None if element.is_empty else element.value
@@ -45,7 +56,7 @@ class Slice:
         memo = (int(tag), element.VR, element.value)
         if memo not in self._decoded:
             with reading(self.path, "DICOM"), warnings.catch_warnings(action="ignore"):
-                converted = self.dataset[tag]
+                converted = layer[tag]
                 self._decoded[memo] = None if converted.is_empty else converted.value
         return self._decoded[memo]
 
@@ -65,22 +76,24 @@ class Slice:
 
     def pixels(self) -> tuple[Array, float, float]:
         """Pixel values, and the slope and intercept still to be applied to them."""
-        slope, intercept = self.get("RescaleSlope"), self.get("RescaleIntercept")
+        # Where a frame has a real-world mapping, that is what its unit describes.
+        mapped = self._frame and self.get("RealWorldValueSlope") is not None
+        kind = "RealWorldValue" if mapped else "Rescale"
+        slope, intercept = self.get(f"{kind}Slope"), self.get(f"{kind}Intercept")
         rescale = (1.0 if slope is None else float(slope), float(intercept or 0))
         shape = (self.require("Rows"), self.require("Columns"))
         with reading(self.path, "a DICOM image"):
-            syntax = self.dataset.file_meta.TransferSyntaxUID
-            if syntax.is_compressed and not pydicom.pixels.get_decoder(syntax).is_available:
-                import SimpleITK as sitk
+            stored = self._frame[0].values[self._frame[1]] if self._frame else self._own_pixels()
+            return stored.reshape(shape), *rescale
 
-                image = sitk.ReadImage(str(self.path), sitk.sitkFloat32, "GDCMImageIO")
-                return sitk.GetArrayFromImage(image).reshape(shape), 1.0, 0.0
-            plain = not syntax.is_compressed and syntax.is_little_endian
-            if plain and self.get("BitsAllocated") == self.get("BitsStored") == 16:
-                dtype = "<i2" if self.get("PixelRepresentation") else "<u2"
-                values = np.frombuffer(self.dataset.PixelData, dtype)
-                return values.reshape(shape), *rescale
-            return self.dataset.pixel_array.reshape(shape), *rescale
+    def _own_pixels(self) -> Array:
+        """Read anew each time, since a total-body study need not fit in memory."""
+        syntax = self.dataset.file_meta.TransferSyntaxUID
+        element = self.dataset.get_item("PixelData", keep_deferred=True)
+        if syntax in _PLAIN and self.get("BitsAllocated") == self.get("BitsStored") == 16 and isinstance(element, RawDataElement):
+            dtype = "<i2" if self.get("PixelRepresentation") else "<u2"
+            return np.fromfile(self.path, dtype, element.length // 2, offset=element.value_tell)
+        return FramePixels(pydicom.dcmread(self.path)).values
 
 
 @dataclass(frozen=True)
@@ -116,9 +129,18 @@ def _files(path: Path) -> Iterator[Path]:
                 yield file
 
 
+def _planes(file: Slice, decoded: dict[Any, Any]) -> list[Slice]:
+    if _tag("PerFrameFunctionalGroupsSequence") not in file.dataset:
+        return [file]
+    pixels = FramePixels(file.dataset)
+    with reading(file.path, "multi-frame DICOM"):
+        groups = frame_groups(file.dataset)
+    return [Slice(file.path, layers, decoded, (pixels, n)) for n, layers in enumerate(groups)]
+
+
 def find_series(paths: Sequence[Path]) -> list[Series]:
     """Every series in or under `paths`, by number. Copies of one image count once."""
-    found: dict[str, dict[Any, Slice]] = defaultdict(dict)
+    found: dict[str, dict[Any, list[Slice]]] = defaultdict(dict)
     decoded: dict[Any, Any] = {}
     for file in sorted({file for path in paths for file in _files(path)}):
         with reading(file, "DICOM"):
@@ -128,9 +150,9 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
                 if file.suffix.lower() in (".dcm", ".ima"):
                     raise
                 continue
-        item = Slice(file, dataset, decoded)
+        item = Slice(file, [dataset], decoded)
         if uid := item.get("SeriesInstanceUID"):
-            found[uid].setdefault(item.get("SOPInstanceUID") or file, item)
+            found[uid].setdefault(item.get("SOPInstanceUID") or file, _planes(item, decoded))
         elif "DirectoryRecordSequence" not in dataset:
             item.require("SeriesInstanceUID")
     if not found:
@@ -138,9 +160,14 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
             f"{', '.join(map(str, paths))}: There is no DICOM here. "
             "Give a DICOM folder, or a .nii, .nii.gz or .nrrd file."
         )
-    series = [Series(list(slices.values())) for slices in found.values()]
+    series = [Series([item for planes in files.values() for item in planes]) for files in found.values()]
     return sorted(series, key=lambda s: (len(s.number), s.number, s.uid))
 
 
 def listing(series: Sequence[Series]) -> str:
     return "; ".join(map(str, series))
+
+
+def preferred(series: list[Series], wanted: Sequence[str]) -> list[Series]:
+    """Those whose number or UID is `wanted`; all of them if none is."""
+    return [s for s in series if s.number in wanted or s.uid in wanted] or series

@@ -1,11 +1,13 @@
 """Putting slices in order by their position, never by name or instance number."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
+from shortpet.core.frames import LazyFrame
 from shortpet.core.geometry import LPS_TO_RAS, Geometry
 from shortpet.io.dicom.slices import Slice
 
@@ -17,18 +19,25 @@ def _numbers(slices: Sequence[Slice], keyword: str) -> Array:
     return np.array([list(item.require(keyword)) for item in slices], dtype=np.float64)
 
 
-def arrange(slices: Sequence[Slice], time_s: Array) -> tuple[Array, Geometry]:
-    """Indices into `slices`, shaped (frames, slices), and the grid that they fill."""
-    first = slices[0]
-    if int(first.get("NumberOfFrames") or 1) > 1 or first.get("SharedFunctionalGroupsSequence"):
-        raise InputError("Enhanced multi-frame DICOM is not supported. Export classic slices.")
+def positions_of(slices: Sequence[Slice]) -> tuple[Array, Array]:
+    """Each slice's LPS position, and the normal that they share."""
     orientation, spacing = _numbers(slices, "ImageOrientationPatient"), _numbers(slices, "PixelSpacing")
     sizes = {(item.require("Rows"), item.require("Columns")) for item in slices}
     if len(sizes) > 1 or np.ptp(np.hstack([orientation, spacing]), axis=0).max() > 1e-3:
         raise InputError("Its slices differ in size or orientation. Export one reconstruction.")
-    row, column = orientation[0, :3], orientation[0, 3:]
-    normal = np.cross(row, column)
-    positions = _numbers(slices, "ImagePositionPatient")
+    return _numbers(slices, "ImagePositionPatient"), np.cross(orientation[0, :3], orientation[0, 3:])
+
+
+def plane_geometry(first: Slice, slices: int, step: Array, origin: Array) -> Geometry:
+    """The grid of planes like `first`, from `origin` by `step`, both in LPS."""
+    in_plane = _numbers([first], "ImageOrientationPatient").reshape(2, 3).T * _numbers([first], "PixelSpacing")[0, ::-1]
+    ijk_to_lps = np.vstack([np.column_stack([in_plane, step, origin]), [0, 0, 0, 1]])
+    return Geometry((slices, first.require("Rows"), first.require("Columns")), LPS_TO_RAS @ ijk_to_lps)
+
+
+def arrange(slices: Sequence[Slice], time_s: Array) -> tuple[Array, Geometry]:
+    """Indices into `slices`, shaped (frames, slices), and the grid that they fill."""
+    positions, normal = positions_of(slices)
     height = positions @ normal
     by_height = np.argsort(height)
     level = np.empty(len(slices), dtype=int)
@@ -44,13 +53,11 @@ def arrange(slices: Sequence[Slice], time_s: Array) -> tuple[Array, Geometry]:
     if (np.diff(time_s[order], axis=0) == 0).any():
         raise InputError("Slices repeat at one position and time. Export one ungated series.")
 
-    ijk_to_lps = np.eye(4)
-    ijk_to_lps[:3, 0], ijk_to_lps[:3, 1] = row * spacing[0, 1], column * spacing[0, 0]
-    ijk_to_lps[:3, 2] = _slice_step(positions[order[0]], normal, first)
-    ijk_to_lps[:3, 3] = positions[order[0, 0]]
-    if np.abs(positions[order] - positions[order[0]]).max() > _GAP_TOLERANCE * spacing.min():
+    step = _slice_step(positions[order[0]], normal, slices[0])
+    geometry = plane_geometry(slices[0], len(repeats), step, positions[order[0, 0]])
+    if np.abs(positions[order] - positions[order[0]]).max() > _GAP_TOLERANCE * geometry.spacing.min():
         raise InputError("Its frames are shifted against each other. Export one series a frame.")
-    return order, Geometry((len(repeats), *sizes.pop()), LPS_TO_RAS @ ijk_to_lps)
+    return order, geometry
 
 
 def _slice_step(positions: Array, normal: Array, first: Slice) -> Array:
@@ -69,12 +76,16 @@ def _slice_step(positions: Array, normal: Array, first: Slice) -> Array:
     return np.asarray(gaps.mean(axis=0))
 
 
-def read_voxels(slices: Sequence[Slice], order: Array, geometry: Geometry) -> Array:
-    """Values as `[frame, k, j, i]`, each slice scaled by its own slope."""
-    values = np.empty((len(order), *geometry.shape), dtype=np.float32)
-    for index, out in zip(order.ravel(), values.reshape(-1, *geometry.shape[1:]), strict=True):
-        pixels, slope, intercept = slices[index].pixels()
-        np.multiply(pixels, np.float32(slope), out=out, casting="same_kind")
-        if intercept:
-            out += np.float32(intercept)
-    return values
+def frames_of(slices: Sequence[Slice], order: Array, geometry: Geometry) -> list[LazyFrame]:
+    """Each slice is scaled by its own slope when it is read."""
+
+    def read(frame: Array, wanted: range) -> Array:
+        values = np.empty((len(wanted), *geometry.shape[1:]), dtype=np.float32)
+        for k, out in zip(wanted, values, strict=True):
+            pixels, slope, intercept = slices[frame[k]].pixels()
+            np.multiply(pixels, np.float32(slope), out=out, casting="same_kind")
+            if intercept:
+                out += np.float32(intercept)
+        return values
+
+    return [LazyFrame(geometry.shape, partial(read, frame)) for frame in order]

@@ -66,8 +66,8 @@ def read_times(slices: Sequence[Slice], drug: Any, half_life_s: float, corrected
     acquired = each(
         [
             (s.get("AcquisitionDate") or s.get("SeriesDate"), s.get("AcquisitionTime"))
-            if s.get("AcquisitionTime")
-            else _split(s.get("AcquisitionDateTime"))
+            if s.get("AcquisitionTime") and not s.get("FrameAcquisitionDateTime")
+            else _split(s.get("FrameAcquisitionDateTime") or s.get("AcquisitionDateTime"))
             for s in slices
         ]
     )
@@ -79,13 +79,12 @@ def read_times(slices: Sequence[Slice], drug: Any, half_life_s: float, corrected
         return moments if use_dates else wrapped(moments, acquired[0] - DAY_S / 2)
 
     acquired, series = near(acquired), near(series)
-    duration = np.array([float(s.get("ActualFrameDuration") or 0) for s in slices]) / 1000
+    duration = np.array([float(s.get("FrameAcquisitionDuration") or s.get("ActualFrameDuration") or 0) for s in slices]) / 1000
     offsets = _start_offsets(slices, duration, half_life_s)
-    candidates = {
-        name: near(each([_split(s.private(tag, creator)) for s in slices]))
-        for name, tag, creator in _PRIVATE_REFERENCES
-    }
-    if not (series > acquired.min() + 1).any():
+    candidates = {"DecayCorrectionDateTime": near(each([_split(s.get("DecayCorrectionDateTime")) for s in slices]))}
+    for name, tag, creator in _PRIVATE_REFERENCES:
+        candidates[name] = near(each([_split(s.private(tag, creator)) for s in slices]))
+    if not (series > acquired.min() + 1).any() and not slices[0].get("DecayCorrectionDateTime"):
         candidates["the series time"] = series
     # Some vendors give every bed one AcquisitionTime, and only FrameReferenceTime moves.
     offsets_are_finer = len(np.unique(offsets.round())) > len(np.unique(acquired.round()))

@@ -90,7 +90,7 @@ def features(study: LateStudy) -> dict[str, Array]:
         images[f"trend_{width}mm"] = np.arcsinh(2 * smooth(trend, study.spacing, width) / (around + 0.1))
         if width == 6:
             shade = (5 * np.log1p(np.minimum(around, 40) / 0.1)).astype(np.int32)
-            alike = ratio_among_alike(trend, around + 0.02, shade, study.spacing, 42)
+            alike = ratio_among_alike(trend, np.maximum(uptake, 0) + 0.02, shade, study.spacing, 42)
             images["trend_of_alike"] = np.arcsinh(2 * alike)
             grain = np.abs(uptake - around) / np.sqrt(around + 0.1)
             images["noise"] = np.arcsinh(20 * smooth(grain, study.spacing, 24))

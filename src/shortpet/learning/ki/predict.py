@@ -67,7 +67,8 @@ def frames_within(study: Image | Sequence[Image], minutes: tuple[float, float]) 
     if not inside.all():
         warn(f"{(~inside).sum()} of {inside.size} frames lie outside {window}, and were not used.")
     # A static image is often the sum of late frames that are given beside it.
-    return combine(parts, is_inside, may_overlap=True)
+    chosen = [(part, np.flatnonzero(is_inside(part.timing)).tolist()) for part in parts]
+    return combine([part.select(frames) for part, frames in chosen if frames], may_overlap=True)
 
 
 def population_of(manifest: Manifest) -> InputFunction:

@@ -1,0 +1,88 @@
+"""Reference regions: PERCIST's liver sphere and aortic cylinder, and the Ki paper's organ spheres."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from shortpet.core.errors import InputError
+from shortpet.core.segments import Segment, Segments
+from shortpet.core.volume import Volume
+from shortpet.evaluation.categories import is_lesion, words_of
+from shortpet.evaluation.measures import Level
+from shortpet.imaging.blood_pool import find_in_late_image
+from shortpet.imaging.body import body_mask
+from shortpet.imaging.liver import find_liver
+from shortpet.imaging.shapes import sphere, upright_tube
+
+Organ = Literal["liver", "aorta"]
+_TIMES_MEAN = {"liver": 1.5, "aorta": 2.0}
+_SPHERE_ORGANS = {"Brain": "brain|gr[ae]y matter", "Heart": "heart|myocardium", "Liver": "liver", "Lung": "lungs?"}
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    organ: Organ
+    segment: Segment
+    level: Level
+
+    @property
+    def threshold(self) -> float:
+        """The peak that makes a lesion measurable."""
+        return _TIMES_MEAN[self.organ] * self.level.mean + 2 * self.level.sd
+
+
+def _found_centre(volume: Volume, organ: Organ) -> ArrayLike | None:
+    body = body_mask(volume)
+    if organ == "liver":
+        liver = find_liver(volume, body)
+        return liver.centre if liver else None
+    pool = find_in_late_image(volume, body)
+    return None if pool is None or pool.centreline is None else pool.centreline[len(pool.centreline) // 2]
+
+
+def find_reference(
+    volume: Volume, segments: Segments | None = None, organ: Organ = "liver", centre: ArrayLike | None = None
+) -> Reference | None:
+    """The region at the RAS point `centre`; else the one among `segments`; else one found.
+
+    `segments` lie on the volume's grid, and count if named like `Liver reference`.
+    """
+    drawn = [s for s in segments or () if not is_lesion(s) and organ in words_of(s.name).split()]
+    if centre is None and drawn:
+        return Reference(organ, drawn[0], Level.of(volume, drawn[0]))
+    if centre is None and (centre := _found_centre(volume, organ)) is None:
+        return None
+    name = f"{organ.capitalize()} reference"
+    if organ == "liver":
+        region = sphere(name, volume.geometry, centre, 30)
+    else:
+        region = upright_tube(name, volume.geometry, np.add(centre, [[0, 0, -10], [0, 0, 10]]), 10)
+    return Reference(organ, region, Level.of(volume, region))
+
+
+def require_reference(
+    volume: Volume, segments: Segments | None = None, organ: Organ = "liver", centre: ArrayLike | None = None
+) -> Reference:
+    if (found := find_reference(volume, segments, organ, centre)) is None:
+        raise InputError(
+            f"No {organ} was found in the image. Give a point in it, or a segment named "
+            f"'{organ.capitalize()} reference'."
+        )
+    return found
+
+
+def organ_spheres(organs: Segments) -> Segments:
+    """A 10 mm sphere at the innermost point of the largest brain, heart, liver and lung segment."""
+    spheres, grid = [], organs.geometry
+    for title, terms in _SPHERE_ORGANS.items():
+        named = [s for s in organs if s.voxel_count and re.search(rf"\b({terms})\b", words_of(s.name))]
+        if named:
+            organ = max(named, key=lambda segment: segment.voxel_count)
+            depth = ndimage.distance_transform_edt(np.pad(organ.mask, 1), grid.spacing)
+            centre = np.add(np.unravel_index(depth.argmax(), depth.shape), [s.start - 1 for s in organ.box])
+            spheres.append(sphere(f"{title} reference", grid, grid.to_ras(centre), 10))
+    return Segments(grid, spheres)
