@@ -1,11 +1,13 @@
 """The `shortpet` command. Each job's dataclass defines its flags."""
 
+import warnings
+from dataclasses import replace
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from shortpet.core.errors import EXPECTED_FAILURES, explain
+from shortpet.core.errors import EXPECTED_FAILURES, InputError, explain
 from shortpet.core.progress import Progress, silent
 from shortpet.jobs.commands import COMMANDS, job_class
 from shortpet.version import __version__
@@ -38,15 +40,32 @@ def _progress_bar() -> Iterator[Progress]:
         yield show
 
 
+def _named(words: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """`--a 1 2 --b` as names and their values."""
+    named: dict[str, tuple[str, ...]] = {}
+    for word in words:
+        if word.startswith("--"):
+            name, _, value = word[2:].partition("=")
+            named[name.replace("-", "_")] = (value,) if value else ()
+        else:
+            named[next(reversed(named))] += (word,)
+    return named
+
+
 def _run(command: str, arguments: Sequence[str]) -> int:
     import tyro
 
-    job = tyro.cli(
+    job, rest = tyro.cli(
         job_class(command),
         prog=f"shortpet {command}",
         args=arguments,
+        return_unknown_args=True,
         config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
+    if rest and not (hasattr(job, "options") and rest[0].startswith("--")):
+        raise InputError(f"{rest[0]} is not one of its options; see `shortpet {command} --help`.")
+    if rest:
+        job = replace(job, options=_named(rest))  # type: ignore[call-arg]
     with _progress_bar() as progress:
         outcome = job.run(progress)
     for warning in outcome.warnings:
@@ -65,6 +84,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     # Idle BLAS threads spin, and would take a core from torch and from the file writers.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Libraries warn of oddities in files; whatever bears on a result, the job reports itself.
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
     try:
         return _run(command, rest)
     except EXPECTED_FAILURES as error:

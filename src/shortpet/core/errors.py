@@ -1,5 +1,8 @@
 """What can go wrong, in the words that reach the user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 import warnings
 
 
@@ -15,8 +18,25 @@ class ResultWarning(UserWarning):
     """The result stands, but whoever publishes it should know this. Jobs record every one."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, ResultWarning, stacklevel=2)
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, ResultWarning, stacklevel=2)
+    elif message not in collected:
+        collected.append(message)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Unlike `warnings.catch_warnings`, this keeps apart the cases that run in one worker's threads."""
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 EXPECTED_FAILURES = (InputError, OSError, MemoryError, ModuleNotFoundError, FloatingPointError)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 Cell = str | int | float | None
 Row = dict[str, Cell]
@@ -22,6 +23,7 @@ NOTE = Column("note", "Note", "", "Why a value is blank, and anything else to kn
 
 
 MADE_BY = Column("made_by", "Made by", "", "The network that made the image; blank if measured", text=True)
+CASE = Column("case", "Case", "", "As named in the cohort file", text=True)
 SEGMENT = Column("segment", "Segment", "", "The segment's name, or its value in a label map", text=True)
 
 
@@ -48,8 +50,23 @@ class Table:
             if any(isinstance(cell, float) and not math.isfinite(cell) for cell in row.values()):
                 raise ValueError(f"{self.title}: an undefined value must be None, in {row}")
 
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Table":
+        """The inverse of `dataclasses.asdict`."""
+        return cls(stored["title"], [Column(**column) for column in stored["columns"]], stored["rows"])
+
     def __getitem__(self, name: str) -> list[Cell]:
         """One column's cells."""
         if all(column.name != name for column in self.columns):
             raise KeyError(name)
         return [row.get(name) for row in self.rows]
+
+
+def stacked(tables: Mapping[str, Table], key: Column = CASE) -> Table:
+    """One table from several, each row under its table's name. A table without rows gets a blank one."""
+    columns: dict[str, Column] = {}
+    for column in (column for table in tables.values() for column in table.columns):
+        if columns.setdefault(column.name, column).unit != column.unit:
+            columns[column.name] = replace(column, unit="as in unit")
+    rows = [{key.name: name, **row} for name, table in tables.items() for row in table.rows or [{}]]
+    return Table(next((table.title for table in tables.values()), ""), [key, *columns.values()], rows)

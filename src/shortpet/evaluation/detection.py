@@ -1,5 +1,6 @@
 """Rates and summaries over the lesion rows of one case or a cohort."""
 
+from shortpet.core.errors import InputError, warn
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -173,3 +174,16 @@ def differences(cohort: Cohort) -> Table:
         Column("p", "p", "", "Wilcoxon's signed-rank test, taking lesions as independent"),
     ]
     return Table("Changes by group", [*columns, MADE_BY, NOTE], rows)
+
+
+def cohort_tables(cases: Mapping[str, Mapping[str, Table]]) -> dict[str, Table]:
+    """Rates and summaries over the tables of several comparisons."""
+    lesions = {name: tables["lesions"].rows for name, tables in cases.items()}
+    read = {name: lesions[name] for name, tables in cases.items() if "detected_against_missed" in tables}
+    units = sorted({str(row["unit"]) for rows in lesions.values() for row in rows})
+    if len(units) > 1:
+        raise InputError(f"The cases are in different units ({', '.join(units)}), and cannot be pooled. Give --type.")
+    if read and len(read) < len(cases):
+        warn(f"Detection counts only the {len(read)} cases that have segments of both images.")
+    pooled = {"differences": differences(lesions), "detection": no_detection("Detection needs segments of both images.")}
+    return pooled | ({"detection": detection(read), "detected_against_missed": detected_against_missed(read)} if read else {})

@@ -39,6 +39,14 @@ class Visit:
     made_by: str | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class ReadVisit:
+    summary: Visit
+    sul: Volume
+    lesions: Segments
+    reference: Reference
+
+
 def _like_surroundings(sul: Volume, lesion: Segment, peak: float) -> bool:
     """Whether the peak is within a fifth, or two SDs, of the mean in a shell around the lesion."""
     spacing = sul.geometry.spacing
@@ -56,7 +64,7 @@ def read_visit(
     lean_mass: SuvType = "lbm-james",
     organ: Organ = "liver",
     centre: ArrayLike | None = None,
-) -> tuple[Visit, Reference]:
+) -> ReadVisit:
     """`segments` are the reader's lesions, and may hold the reference region too."""
     if not lean_mass.startswith("lbm"):
         raise InputError("PERCIST response needs SUL. Choose a lean-mass formula.")
@@ -84,7 +92,7 @@ def read_visit(
         scanner=pet.scan.scanner,
         made_by=pet.scan.made_by,
     )
-    return visit, reference
+    return ReadVisit(visit, sul, lesions, reference)
 
 
 def _change(before: float, after: float) -> tuple[float, float]:

@@ -35,6 +35,10 @@ class Reference:
         return _TIMES_MEAN[self.organ] * self.level.mean + 2 * self.level.sd
 
 
+    def __str__(self) -> str:
+        return f"{self.segment.name}: mean {self.level.mean:.3g}, SD {self.level.sd:.3g}, PERCIST threshold {self.threshold:.3g}."
+
+
 def _found_centre(volume: Volume, organ: Organ) -> ArrayLike | None:
     body = body_mask(volume)
     if organ == "liver":
@@ -67,6 +71,8 @@ def find_reference(
 def require_reference(
     volume: Volume, segments: Segments | None = None, organ: Organ = "liver", centre: ArrayLike | None = None
 ) -> Reference:
+    if not volume.unit.is_activity:
+        raise InputError("PERCIST's reference region needs an image of activity. Give a fixed threshold.")
     if (found := find_reference(volume, segments, organ, centre)) is None:
         raise InputError(
             f"No {organ} was found in the image. Give a point in it, or a segment named "

@@ -1,5 +1,8 @@
 """Cohort files: one row a case, one column for each input or option."""
 
+from collections.abc import Mapping
+from shortpet.core.table import Column, Table
+from shortpet.io.tables import write_csv
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -64,3 +67,8 @@ def read_cohort(path: Path) -> list[Case]:
             if count > 1:
                 raise InputError(f"The {kind} {name!r} is there {count} times. Rename or remove one.")
     return cases
+
+
+def write_cohort(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
+    names = dict.fromkeys(name for row in rows for name in row)
+    write_csv(path, Table("Cohort", [Column(name, name, "", "", text=True) for name in names], rows))

@@ -17,10 +17,14 @@ COMMANDS = {
     "patlak": "Fit Patlak Ki to every voxel of a dynamic study.",
     "predict-ki": "Predict Ki from a few late frames, with no input function.",
     "enhance": "Restore a short, noisy scan.",
+    "segment": "Segment lesions at given points, or list whole-body candidates.",
     "measure": "Measure each segment on a PET or Ki image.",
     "compare": "Compare an image and its lesions with a reference.",
+    "percist": "Judge the response between two visits by PERCIST 1.0.",
     "simulate": "Simulate cases with known truth, or a short copy of a scan.",
     "train": "Train or fine-tune either network.",
+    "study": "Run either paper's whole experiment on a cohort.",
+    "batch": "Run a command over a cohort file.",
 }
 
 

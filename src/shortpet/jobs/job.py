@@ -1,17 +1,18 @@
 """What every job shares: a record of the run, and outputs that appear only when complete."""
 
+from shortpet.core.table import Table
+from shortpet.io.tables import describe_columns, write_csv
 import json
 import os
 import tempfile
-import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import tyro
 
-from shortpet.core.errors import InputError, ResultWarning
+from shortpet.core.errors import InputError, collecting_warnings
 from shortpet.core.files import sidecar_path
 from shortpet.core.progress import Progress, silent
 from shortpet.version import __version__
@@ -19,6 +20,8 @@ from shortpet.version import __version__
 OutputFile = Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="FILE")]
 OutputFolder = Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="DIR")]
 
+ImageFormat = Literal["nii.gz", "nii", "nrrd", "dcm"]
+Point = tuple[float, float, float]
 RECORD = "record.json"
 RECORD_FORMAT = 1
 
@@ -29,6 +32,8 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     """What to tell the user."""
+    tables: dict[str, Table] = field(default_factory=dict)
+    """By file name. The first is the job's main result."""
     complete: bool = True
 
 
@@ -38,14 +43,14 @@ class Stage:
 
     folder: Path
     job: "Job"
-    caught: list[warnings.WarningMessage]
-    outcome: Outcome = field(default_factory=Outcome)
+    outcome: Outcome
     results: dict[str, Any] = field(default_factory=dict)
     """What the job wants in its record besides its settings."""
 
-    def warnings(self) -> list[str]:
-        ours = (str(item.message) for item in self.caught if item.category is ResultWarning)
-        return list(dict.fromkeys(ours))
+    def write_table(self, name: str, table: Table) -> None:
+        write_csv(self.folder / f"{name}.csv", table)
+        self.outcome.tables[name] = table
+        self.results.setdefault("columns", {})[f"{name}.csv"] = describe_columns(table)
 
     def record(self) -> dict[str, Any]:
         return {
@@ -53,7 +58,7 @@ class Stage:
             "version": __version__,
             "command": self.job.command,
             "settings": self.job.settings(),
-            "warnings": self.warnings(),
+            "warnings": self.outcome.warnings,
             **self.results,
         }
 
@@ -62,6 +67,8 @@ class Stage:
 class Job:
     command: ClassVar[str]
     writes_folder: ClassVar[bool] = True
+    batch_name: ClassVar[str] = ""
+    """Of the output within a case's folder, for a job that writes a file."""
 
     def work(self, stage: Stage, progress: Progress) -> None:
         """Write each output into `stage.folder`, under its final name."""
@@ -89,13 +96,11 @@ class Job:
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.is_dir())
         with (
             tempfile.TemporaryDirectory(prefix=".shortpet-partial-", dir=nearest) as scratch,
-            warnings.catch_warnings(record=True) as caught,
+            collecting_warnings() as warnings,
         ):
-            warnings.simplefilter("always", ResultWarning)
-            stage = Stage(Path(scratch), self, caught)
+            stage = Stage(Path(scratch), self, Outcome(warnings=warnings))
             self.work(stage, progress)
             progress(1.0, "Finishing")
-            stage.outcome.warnings = stage.warnings()
             if output is not None:
                 stage.outcome.files = self._publish(stage, folder)
         return stage.outcome

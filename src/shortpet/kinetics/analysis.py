@@ -1,5 +1,6 @@
 """The whole kinetic reference: from a dynamic study to maps, tables and the checks behind them."""
 
+from contextvars import copy_context
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -80,7 +81,7 @@ def analyse(
     if inside is not None and not inside.any():
         raise InputError("The mask is empty, or lies outside the image. Give the mask of this scan.")
     with ThreadPoolExecutor(1) as beside:
-        check = None if from_image else beside.submit(check_against_image, curve, series)
+        check = None if from_image else beside.submit(copy_context().run, check_against_image, curve, series)
         patlak = fit_series(series, curve, options.plasma_ratio, inside, part(progress, 0.4, 0.7))
         maps = _maps(patlak, series, options, inside, part(progress, 0.7, 0.9))
         progress(0.9, "Fitting regions")
@@ -88,10 +89,11 @@ def analyse(
         classes = uptake_classes([each for each in kept if each.geometry.matches(series.geometry)])
         curves = [region_curve(kept, segment, segments.geometry) for segment in segments] if segments else []
         plots = [RegionPatlak.of(each, used, window) for each in (*curves, *classes)]
-        tables = {"frames": frames.table()}
+        tables = {}
         if curves:
             tables["kinetics"] = region_fits(plots[: len(curves)], used)
             tables["curves"] = curve_table(plots[: len(curves)], series.unit.value)
+        tables["frames"] = frames.table()
         suggested = suggest_t_star([plot.curve for plot in plots[len(curves) :]], used)
         if check:
             check.result()

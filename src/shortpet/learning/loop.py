@@ -30,7 +30,9 @@ class Objective(nn.Module):
 
 
 def mixed_precision(batch: Tensor) -> torch.autocast:
-    return torch.autocast(batch.device.type, torch.bfloat16, enabled=batch.is_cuda)
+    # Processors without these instructions emulate the type, which is slower than float32.
+    native = batch.is_cuda or getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return torch.autocast(batch.device.type, torch.bfloat16, enabled=native)
 
 
 @dataclass

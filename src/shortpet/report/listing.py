@@ -1,0 +1,78 @@
+"""Studies and their SUV inputs as plain text."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from shortpet.core.errors import InputError
+from shortpet.core.scan import Scan
+from shortpet.core.timing import Timing
+from shortpet.core.units import Unit
+from shortpet.imaging.suv import conversion_factor, decay_correction
+from shortpet.io.survey import Found, Study
+
+_MISSING = "not stated"
+
+
+def describe_studies(studies: Sequence[Study], slice_times: bool) -> Iterator[str]:
+    for number, study in enumerate(studies, 1):
+        yield f"Study {number}" + (f", {study.date}" if study.date else "")
+        for found in study.series:
+            yield f"  {found.label}: {found.role}"
+            yield from (f"    {name:<14}{value}" for name, value in _details(found))
+            if slice_times and found.image and found.image.timing:
+                yield "    slice, then its start in each frame, in seconds after injection"
+                for k, starts in enumerate(found.image.timing.start_s.T):
+                    yield f"    {k:5}" + "".join(f"{start:9.1f}" for start in starts)
+
+
+def scan_inputs(scan: Scan, timing: Timing | None) -> Iterator[tuple[str, str]]:
+    """Every value behind an SUV, each with the option that replaces it."""
+    uptake_min = timing and float(timing.start_s.min() / 60)
+    for name, value, unit, option in (
+        ("weight", scan.weight_kg, "kg", "--weight-kg"),
+        ("height", scan.height_cm, "cm", "--height-cm"),
+        ("sex", scan.sex, "", "--sex"),
+        ("dose", scan.dose_mbq, "MBq", "--dose-mbq"),
+        ("uptake time", uptake_min, "min", "--uptake-min"),
+        ("half-life", scan.half_life_s, "s", "--half-life-s"),
+    ):
+        shown = _MISSING if value is None else f"{value:.6g} {unit}" if isinstance(value, float | int) else value
+        yield name, f"{shown:<16}({option})"
+
+
+def _details(found: Found) -> Iterator[tuple[str, str]]:
+    if stored := found.stored:
+        grid, image = stored.geometry, found.image
+        scan, timing = (image.scan, image.timing) if image else (stored.scan, None)
+        sizes = " x ".join(f"{size:.3g}" for size in grid.spacing[::-1])
+        yield "grid", f"{' x '.join(map(str, grid.shape[::-1]))} voxels of {sizes} mm"
+        yield "unit", image.unit.value if image else stored.unit or _MISSING
+        yield "tracer", ", ".join(filter(None, (scan.tracer, scan.nuclide))) or f"{_MISSING}; F-18 FDG is assumed"
+        if timing:
+            yield from _timing(timing)
+        yield from scan_inputs(scan, timing)
+        if image and image.unit is Unit.BQ_ML:
+            yield "SUV factor", _suv_factor(scan, timing)
+        yield from (("note", note) for note in scan.notes)
+        if scan.made_by:
+            yield "made by", scan.made_by
+    yield from (("problem", problem) for problem in found.problems)
+
+
+def _suv_factor(scan: Scan, timing: Timing | None) -> str:
+    try:
+        factor = conversion_factor(Unit.BQ_ML, Unit.SUV_BW, scan)
+    except InputError as error:
+        return f"none. {error}"
+    if timing is None or scan.half_life_s is None:
+        return f"{factor:.5e} for Bq/mL at the injection"
+    return f"{factor * decay_correction(timing.start_s.min(), scan.half_life_s):.5e} for Bq/mL at the scan's start"
+
+
+def _timing(timing: Timing) -> Iterator[tuple[str, str]]:
+    for number, (start, duration) in enumerate(zip(timing.start_s, timing.duration_s, strict=True), 1):
+        text = f"{start.min() / 60:.2f}-{(start + duration).max() / 60:.2f} min"
+        if np.ptp(start):
+            text += f"; first slice at {start[0] / 60:.2f}, last at {start[-1] / 60:.2f}, {np.median(duration):.0f} s each"
+        yield f"frame {number}", text
