@@ -1,11 +1,11 @@
 """The `shortpet` command. Each job's dataclass defines its flags."""
 
-import warnings
-from dataclasses import replace
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from shortpet.core.errors import EXPECTED_FAILURES, InputError, explain
 from shortpet.core.progress import Progress, silent

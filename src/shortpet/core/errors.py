@@ -1,9 +1,9 @@
 """What can go wrong, in the words that reach the user."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-import warnings
 
 
 class InputError(ValueError):

@@ -55,6 +55,11 @@ class Table:
         """The inverse of `dataclasses.asdict`."""
         return cls(stored["title"], [Column(**column) for column in stored["columns"]], stored["rows"])
 
+    def only(self, names: Sequence[str]) -> "Table":
+        """Those of the named columns that it has."""
+        rows = [{name: cell for name, cell in row.items() if name in names} for row in self.rows]
+        return Table(self.title, [column for column in self.columns if column.name in names], rows)
+
     def __getitem__(self, name: str) -> list[Cell]:
         """One column's cells."""
         if all(column.name != name for column in self.columns):

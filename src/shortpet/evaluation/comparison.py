@@ -9,7 +9,12 @@ from shortpet.core.errors import InputError
 from shortpet.core.segments import Segments
 from shortpet.core.table import Table
 from shortpet.core.volume import Volume
-from shortpet.evaluation.detection import detected_against_missed, detection, differences, no_detection
+from shortpet.evaluation.detection import (
+    detected_against_missed,
+    detection,
+    differences,
+    no_detection,
+)
 from shortpet.evaluation.images import ImagePair, image_metrics, region_errors
 from shortpet.evaluation.matching import Reading, compare_lesions
 from shortpet.evaluation.references import Reference, find_reference, organ_spheres

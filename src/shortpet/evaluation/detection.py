@@ -1,11 +1,11 @@
 """Rates and summaries over the lesion rows of one case or a cohort."""
 
-from shortpet.core.errors import InputError, warn
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from shortpet.core.errors import InputError, warn
 from shortpet.core.table import MADE_BY, NOTE, Cell, Column, Row, Table
 from shortpet.evaluation.matching import COMPARED
 from shortpet.evaluation.statistics import exact_interval, patient_bootstrap

@@ -11,7 +11,15 @@ from shortpet.core.segments import Segment, Segments
 from shortpet.core.table import MADE_BY, NOTE, SEGMENT, Column, Row, Table, ratio
 from shortpet.evaluation.categories import categorised, is_lesion
 from shortpet.evaluation.images import ImagePair
-from shortpet.evaluation.measures import CATEGORY, UNIT, VISIBILITY, Level, background_of, measure_columns, segment_row
+from shortpet.evaluation.measures import (
+    CATEGORY,
+    UNIT,
+    VISIBILITY,
+    Level,
+    background_of,
+    measure_columns,
+    segment_row,
+)
 from shortpet.evaluation.peaks import PeakFinder
 from shortpet.evaluation.references import Reference
 from shortpet.imaging.resample import segments_on

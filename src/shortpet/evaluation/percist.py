@@ -179,3 +179,16 @@ def response(baseline: Visit, followup: Visit, new_lesion: bool = False, visible
     row["made_by"] = followup.made_by or baseline.made_by
     row["note"] = f"Not stated, so not checked: {', '.join(unknown)}." if unknown else None
     return Table("PERCIST response", [*columns, MADE_BY, NOTE], [row])
+
+
+def percist(
+    baseline: Volume,
+    followup: Volume,
+    baseline_segments: Segments,
+    followup_segments: Segments,
+    new_lesion: bool = False,
+    visible_growth: bool = False,
+) -> Table:
+    """The `response` in James's SUL, with the liver as the reference."""
+    visits = read_visit(baseline, baseline_segments), read_visit(followup, followup_segments)
+    return response(visits[0].summary, visits[1].summary, new_lesion, visible_growth)

@@ -23,6 +23,9 @@ _TIMES_MEAN = {"liver": 1.5, "aorta": 2.0}
 _SPHERE_ORGANS = {"Brain": "brain|gr[ae]y matter", "Heart": "heart|myocardium", "Liver": "liver", "Lung": "lungs?"}
 
 
+SPHERE_NAMES = tuple(f"{title} reference" for title in _SPHERE_ORGANS)
+
+
 @dataclass(frozen=True, eq=False)
 class Reference:
     organ: Organ
@@ -84,11 +87,11 @@ def require_reference(
 def organ_spheres(organs: Segments) -> Segments:
     """A 10 mm sphere at the innermost point of the largest brain, heart, liver and lung segment."""
     spheres, grid = [], organs.geometry
-    for title, terms in _SPHERE_ORGANS.items():
+    for name, terms in zip(SPHERE_NAMES, _SPHERE_ORGANS.values(), strict=True):
         named = [s for s in organs if s.voxel_count and re.search(rf"\b({terms})\b", words_of(s.name))]
         if named:
             organ = max(named, key=lambda segment: segment.voxel_count)
             depth = ndimage.distance_transform_edt(np.pad(organ.mask, 1), grid.spacing)
             centre = np.add(np.unravel_index(depth.argmax(), depth.shape), [s.start - 1 for s in organ.box])
-            spheres.append(sphere(f"{title} reference", grid, grid.to_ras(centre), 10))
+            spheres.append(sphere(name, grid, grid.to_ras(centre), 10))
     return Segments(grid, spheres)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from shortpet.core.arrays import Array, Box, clipped_box
+from shortpet.core.arrays import Array, Box, clipped_box, grown
 from shortpet.core.errors import InputError
 from shortpet.core.segments import MAX_SEGMENTS, Segment, Segments
 from shortpet.core.volume import Volume
@@ -116,3 +116,24 @@ def candidates(
     found.sort(key=lambda focus: -focus[0])
     numbered = enumerate(found, 1)
     return Segments(volume.geometry, [Segment.from_mask(f"Candidate {n}", m, at) for n, (_, m, at) in numbered])
+
+
+THRESHOLD_READING = (
+    "A threshold stands in for the reader. A lesion is detected if the test image reaches the "
+    "PERCIST threshold in it, or 70% of its own reference maximum if that is lower. A focus above "
+    "the threshold is invented if the reference stays under 57% of its maximum within a voxel of it."
+)
+
+
+def read_by_threshold(test: Volume, reference: Volume, lesions: Segments, threshold: float) -> Segments:
+    """What `THRESHOLD_READING` marks on `test`. All three share one grid."""
+    seen = []
+    for lesion in (lesion for lesion in lesions if lesion.voxel_count):
+        level = min(threshold, 0.7 * float(np.nanmax(lesion.values(reference.voxels))))
+        above = lesion.mask & (test.voxels[lesion.box] >= level)
+        seen.append(Segment.from_mask(lesion.name, above, [s.start for s in lesion.box]))
+    for focus in candidates(test, threshold):
+        around = reference.voxels[grown(focus.box, (1, 1, 1), test.geometry.shape)]
+        if focus.values(test.voxels).max() > 1.75 * np.nanmax(around):
+            seen.append(focus)
+    return Segments(test.geometry, [segment for segment in seen if segment.voxel_count])

@@ -69,3 +69,11 @@ def require_body(volume: Volume) -> Array:
             "Check its unit, dose and weight."
         )
     return mask
+
+
+def display_maximum(volume: Volume) -> float:
+    """The top of a grey scale that shows the liver in mid grey."""
+    if volume.unit is Unit.PER_MINUTE or volume.unit.is_suv:
+        return {Unit.PER_MINUTE: 0.025, Unit.SUV_BSA: 1.6}.get(volume.unit, 6.0)
+    sample = finite(volume.voxels[::2, ::2, ::2])
+    return float(np.quantile(sample[sample >= min(sample.mean(), sample.max())], 0.98)) or 1.0

@@ -66,3 +66,9 @@ def ratio_among_alike(
             grid = grid.reshape(size, -1).T @ gaussian_matrix(size, width).T
         sums.append(grid.ravel())
     return np.asarray((sums[0] / np.maximum(sums[1], 1e-6))[index])
+
+
+def best_smoothed(noisy: Array, reference: Array, mask: Array, spacing: ArrayLike) -> Array:
+    """`noisy` under the Gaussian filter that brings it closest to `reference`: a baseline to beat."""
+    options = (smooth(finite(noisy), spacing, fwhm_mm) for fwhm_mm in range(2, 19))
+    return min(options, key=lambda image: float(np.nanmean((image - reference)[mask] ** 2)))

@@ -10,8 +10,8 @@ import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError, warn
-from shortpet.core.input_function import BloodKind, InputFunction
 from shortpet.core.files import sidecar_path
+from shortpet.core.input_function import BloodKind, InputFunction
 from shortpet.core.options import BloodOptions
 from shortpet.core.scan import HALF_LIFE_S
 from shortpet.core.units import Unit, parse_unit

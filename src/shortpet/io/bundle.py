@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -86,6 +87,14 @@ def read_bundle(folder: Path, task: Task) -> ModelBundle:
                 raise InputError(f"{name} is damaged: its checksum differs. Copy the bundle again.")
             folds.append(safetensors.numpy.load(stored))
         return ModelBundle(manifest, folds)
+
+
+Model = str | PathLike[str] | ModelBundle | None
+
+
+def open_model(model: Model, task: Task, shipped: str) -> ModelBundle:
+    """A bundle, its folder, or by default the shipped one of that name."""
+    return model if isinstance(model, ModelBundle) else read_bundle(Path(model or SHIPPED_MODELS / shipped), task)
 
 
 def write_bundle(folder: Path, bundle: ModelBundle, card: str) -> None:

@@ -1,17 +1,16 @@
 """Cohort files: one row a case, one column for each input or option."""
 
-from collections.abc import Mapping
-from shortpet.core.table import Column, Table
-from shortpet.io.tables import write_csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from shortpet.core.errors import InputError
+from shortpet.core.table import Column, Table
 from shortpet.io.delimited import read_table
 from shortpet.io.reading import about
+from shortpet.io.tables import write_csv
 
 MAX_CASES = 100_000
 SEVERAL = "|"

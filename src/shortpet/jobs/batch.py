@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import tyro
 from tyro.conf import Positional, Suppress
 
+from shortpet.core.cluster import run_all
 from shortpet.core.errors import InputError
 from shortpet.core.progress import Progress
 from shortpet.core.table import CASE, Column, Row, Table, stacked
 from shortpet.jobs.batch_case import CaseResult, discard_result, run_case
-from shortpet.jobs.cluster import run_all
 from shortpet.jobs.commands import build, job_class
 from shortpet.jobs.job import Job, OutputFolder, Stage
 

@@ -3,7 +3,8 @@
 import dataclasses
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from shortpet.core.errors import InputError
 
@@ -40,8 +41,8 @@ def flat_fields(kind: Any) -> dict[str, Any]:
     """The type of each option of a job, with its groups of options opened."""
     found: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
-        is_group = dataclasses.is_dataclass(field.type)
-        found |= flat_fields(field.type) if is_group else {field.name: field.type}
+        plain = get_args(field.type)[0] if get_origin(field.type) is Annotated else field.type
+        found |= flat_fields(plain) if dataclasses.is_dataclass(plain) else {field.name: plain}
     return found
 
 
@@ -59,6 +60,11 @@ def build(kind: Any, values: Mapping[str, Any]) -> Any:
 
     if unknown := values.keys() - flat_fields(kind).keys():
         raise InputError(f"There is no option {', '.join(sorted(unknown))}.")
+    kinds = flat_fields(kind)
+    values = {
+        name: [value] if get_origin(kinds[name]) is tuple and isinstance(value, str | PathLike) else value
+        for name, value in values.items()
+    }
     try:
         return TypeAdapter(kind).validate_python(_nested(kind, values))
     except ValidationError as error:
@@ -66,5 +72,6 @@ def build(kind: Any, values: Mapping[str, Any]) -> Any:
         if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
             raise cause from None
         name = [str(part) for part in problem["loc"] if part in flat_fields(kind)][-1]
-        given = f" {values[name]!r}" if name in values else ""
-        raise InputError(f"{name}{given}: {problem['msg']}.") from None
+        if name not in values:
+            raise InputError(f"{name} is missing. Give it.") from None
+        raise InputError(f"{name} {values[name]!r}: {problem['msg']}.") from None

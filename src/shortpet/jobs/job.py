@@ -1,7 +1,5 @@
 """What every job shares: a record of the run, and outputs that appear only when complete."""
 
-from shortpet.core.table import Table
-from shortpet.io.tables import describe_columns, write_csv
 import json
 import os
 import tempfile
@@ -15,6 +13,8 @@ import tyro
 from shortpet.core.errors import InputError, collecting_warnings
 from shortpet.core.files import sidecar_path
 from shortpet.core.progress import Progress, silent
+from shortpet.core.table import Table
+from shortpet.io.tables import describe_columns, write_csv
 from shortpet.version import __version__
 
 OutputFile = Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="FILE")]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -18,7 +19,10 @@ from shortpet.jobs.job import Job, OutputFolder, Stage
 
 if TYPE_CHECKING:
     from shortpet.io.bundle import ModelBundle
+    from shortpet.io.cohort import Case
     from shortpet.learning.recipes import Recipe
+    from shortpet.learning.training import Run
+    from shortpet.simulate.templates import Template
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +41,8 @@ class TrainingOptions:
     """The highest learning rate."""
     width: int | None = None
     """Channels of the first layer; the others follow in proportion."""
+    patch: int | None = None
+    """Side of the training crops, in voxels."""
     folds: int | None = None
     """Networks to train, each with other patients held out. Their mean is the result."""
     seed: int = 0
@@ -45,6 +51,8 @@ class TrainingOptions:
     """auto, cpu, cuda or cuda:N."""
     workers: int = 0
     """Extra processes that prepare examples."""
+    scheduler: str | None = None
+    """Address of a Dask scheduler, whose workers see the same files and train the folds."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -61,7 +69,21 @@ class TrainingOptions:
             schedule, batch=self.batch_size or schedule.batch, rate=self.learning_rate or schedule.rate
         )
         narrowed = recipe.with_width(self.width) if self.width else recipe
+        narrowed = narrowed.with_patch(self.patch) if self.patch else narrowed
         return replace(narrowed, schedule=schedule, folds=self.folds or recipe.folds)
+
+
+    def run(self, templates: "Sequence[Template]" = ()) -> "Run":
+        from shortpet.learning.training import Run
+
+        return Run(self.device, self.seed, self.workers, templates, self.scheduler)
+
+    def checkpoint_folder(self, job: Job, output: Path, cohort: "Sequence[Case]") -> Path:
+        """Named after the settings, so that only the same training resumes from it."""
+        settings = job.settings()
+        settings["training"] |= dict.fromkeys(("device", "workers", "scheduler"))
+        digest = hashlib.sha256(json.dumps([settings, [case.cells for case in cohort]]).encode()).hexdigest()
+        return output.absolute().with_name(f"{output.absolute().name}.checkpoints-{digest[:8]}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,47 +107,41 @@ class TrainJob(Job):
     training: TrainingOptions = TrainingOptions()
     scan: ScanOptions = ScanOptions()
 
-    def _recipe(self, start: "ModelBundle | None") -> "Recipe":
+    def _recipe(self) -> "tuple[Recipe, ModelBundle | None]":
+        from shortpet.io.bundle import read_bundle
+        from shortpet.learning.networks import without_ct
         from shortpet.learning.recipes import preset
 
+        start = read_bundle(self.start_from, self.task) if self.start_from else None
         name = self.preset or (start.manifest.training["preset"] if start else "compact")
         recipe = self.training.adjust(preset(self.task, name))
         if start:
-            manifest = start.manifest
-            if manifest.inputs != recipe.inputs:
+            manifest, architecture = start.manifest, start.manifest.architecture
+            if (manifest.training["preset"], recipe.name) == ("compact", "compact-pet"):
+                start, architecture = replace(start, folds=[*map(without_ct, start.folds)]), {**architecture, "groups": 1}
+            elif manifest.inputs != recipe.inputs:
                 raise InputError(f"{self.start_from}: It has other inputs than preset {name}.")
-            recipe = replace(recipe, architecture=manifest.architecture, scaling=manifest.scaling)
+            recipe = replace(recipe, architecture=architecture, scaling=manifest.scaling)
         if not self.cohort and not (recipe.simulated_share and self.training.epochs is None):
             raise InputError("This preset, and --epochs, need a cohort file. Give one.")
-        return recipe
+        return recipe, start
 
     def work(self, stage: Stage, progress: Progress) -> None:
-        from shortpet.io.bundle import read_bundle, write_bundle
+        from shortpet.io.bundle import write_bundle
         from shortpet.io.cohort import read_cohort
         from shortpet.io.segments import read_segments
         from shortpet.jobs.training_cases import cache_cohort
-        from shortpet.learning.devices import choose_device
-        from shortpet.learning.training import Run, train
+        from shortpet.learning.training import train
         from shortpet.report.model_card import learning_curves, model_card
         from shortpet.simulate.templates import Template
 
-        start = read_bundle(self.start_from, self.task) if self.start_from else None
-        recipe, options = self._recipe(start), self.training
-        templates = [Template.of(read_segments(path)) for path in self.anatomy]
-        run = Run(choose_device(options.device), options.seed, options.workers, templates)
-        cohort = read_cohort(self.cohort) if self.cohort else []
-        cache = stage.folder / "cache"
+        recipe, start = self._recipe()
+        run = self.training.run([Template.of(read_segments(path)) for path in self.anatomy])
+        cohort, cache = read_cohort(self.cohort) if self.cohort else [], stage.folder.absolute() / "cache"
         patients = cache_cohort(cohort, recipe, self.scan, cache, part(progress, 0, 0.05))
-        checkpoints = self._checkpoint_folder([case.cells for case in cohort])
+        checkpoints = self.training.checkpoint_folder(self, self.output, cohort)
         bundle = train(recipe, patients, run, checkpoints, start, part(progress, 0.05, 1))
         shutil.rmtree(cache)
         write_bundle(stage.folder, bundle, model_card(bundle.manifest))
         (stage.folder / "learning_curves.png").write_bytes(learning_curves(bundle.manifest))
         shutil.rmtree(checkpoints)
-
-    def _checkpoint_folder(self, rows: list[dict[str, str]]) -> Path:
-        """Named after the settings, so that only the same training resumes from it."""
-        movable = replace(self, training=replace(self.training, device="auto", workers=0))
-        digest = hashlib.sha256(json.dumps([movable.settings(), rows]).encode()).hexdigest()
-        folder = self.output.absolute()
-        return folder.with_name(f"{folder.name}.checkpoints-{digest[:8]}")

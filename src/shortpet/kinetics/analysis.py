@@ -1,8 +1,8 @@
 """The whole kinetic reference: from a dynamic study to maps, tables and the checks behind them."""
 
-from contextvars import copy_context
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 
 import numpy as np

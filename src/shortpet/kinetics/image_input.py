@@ -11,7 +11,12 @@ from shortpet.core.errors import InputError, warn
 from shortpet.core.input_function import InputFunction
 from shortpet.core.segments import Segments
 from shortpet.core.volume import DynamicSeries, Volume
-from shortpet.imaging.blood_pool import BloodPool, find_in_first_pass, find_in_late_image, given_pool
+from shortpet.imaging.blood_pool import (
+    BloodPool,
+    find_in_first_pass,
+    find_in_late_image,
+    given_pool,
+)
 from shortpet.imaging.body import body_mask
 from shortpet.imaging.frames import mean_image, numbered_frames
 from shortpet.imaging.suv import convert

@@ -9,8 +9,8 @@ from typing import Any
 from shortpet.core.errors import InputError
 from shortpet.core.input_function import InputFunction
 from shortpet.core.scan import Scan
-from shortpet.kinetics.regions import RegionCurve
 from shortpet.kinetics.curves import exponential_input
+from shortpet.kinetics.regions import RegionCurve
 
 _COHORT_INJECTION_S = 6.0
 _SETTLED_S = 600.0

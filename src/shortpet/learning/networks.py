@@ -10,14 +10,16 @@ from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
 from shortpet.io.bundle import Manifest, ModelBundle
 from shortpet.learning.enhance.generator import Generator
-from shortpet.learning.ki.network import HighResNet
+from shortpet.learning.ki.network import HighResNet, NormalisedHighResNet
+from shortpet.learning.ki.passes import takes_passes
 from shortpet.learning.slices import channel_layout
 
 
 def build_network(
     manifest: Manifest, device: torch.device, weights: Mapping[str, Array] | None = None
 ) -> nn.Module:
-    kind = Generator if manifest.task == "enhance" else HighResNet
+    ki_network = NormalisedHighResNet if takes_passes(manifest.inputs) else HighResNet
+    kind = Generator if manifest.task == "enhance" else ki_network
     try:
         network: nn.Module = kind(len(channel_layout(manifest.inputs)[0]), **manifest.architecture)
         if weights is not None:
@@ -37,3 +39,12 @@ def stored_weights(network: nn.Module) -> dict[str, Array]:
     """Filters in half precision, which halves a bundle; everything small as it is."""
     weights = {name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()}
     return {name: w.astype(np.float16) if w.size > 4096 else w for name, w in weights.items()}
+
+
+def without_ct(weights: Mapping[str, Array]) -> dict[str, Array]:
+    """A grouped generator's weights for PET alone: it then computes what it did for a CT of air."""
+    converted = dict(weights)
+    for name in ("coarse_stem.0.weight", "fine_stem.0.weight"):
+        converted[name] = weights[name].copy()
+        converted[name][len(weights[name]) // 2 :] = 0
+    return converted

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from shortpet.core.errors import InputError
 from shortpet.io.bundle import Task
 from shortpet.learning.ki.features import INPUTS
+from shortpet.learning.ki.passes import INPUT_SETS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,12 @@ class Recipe:
     """Vary lesions, scanner, count level and CT alignment."""
     reuse: float = 1.0
     minutes: tuple[float, float] = (30.0, 90.0)
+
+    def with_patch(self, side: int) -> "Recipe":
+        multiple = 32 if self.task == "enhance" and not self.augment else 8
+        if side % multiple or side < 2 * multiple:
+            raise InputError(f"--patch must be a multiple of {multiple}, from {2 * multiple} up.")
+        return replace(self, patch=side)
 
     def with_width(self, width: int) -> "Recipe":
         if self.task == "enhance":
@@ -92,7 +99,24 @@ _COMPACT_KI = Recipe(
     augment=True,
     reuse=6,
 )
+
+_PAPER_KI = [
+    Recipe(
+        name=name,
+        task="ki",
+        architecture={"widths": [16, 32, 64]},
+        inputs=dict.fromkeys(images, 0),
+        schedule=Schedule(batch=20, rate=3e-3, final_rate=1e-4, epochs=10, weight_decay=1e-5),
+        patch=168,
+        folds=9,
+        reuse=4,
+    )
+    for name, images in INPUT_SETS.items()
+]
+
 _PRESETS = (
+    *_PAPER_KI,
+    replace(_PAPER_KI[5], name="paper"),
     _COMPACT_ENHANCER,
     replace(
         _COMPACT_ENHANCER,

@@ -57,6 +57,18 @@ class Patient:
     def with_lesion(self, lesion: Lesion, response: TissueResponse) -> "Patient":
         return replace(self, lesions=[*self.lesions, lesion], responses=[*self.responses, response])
 
+    def between(self, first: int, stop: int) -> "Patient":
+        """Only these slices."""
+        lesions = []
+        for lesion in self.lesions:
+            own = lesion.box[0]
+            low, high = np.clip([own.start, own.stop], first, stop).tolist()
+            share = lesion.share[max(low - own.start, 0) :][: high - low]
+            lesions.append(replace(lesion, box=(slice(low - first, high - first), *lesion.box[1:]), share=share))
+        box = (slice(first, stop), *(slice(0, size) for size in self.geometry.shape[1:]))
+        cut = {"geometry": self.geometry.cropped(box), "labels": self.labels[box], "texture": self.texture[box]}
+        return replace(self, lesions=lesions, **cut)  # type: ignore[arg-type]
+
     @cached_property
     def curves(self) -> list[InputFunction]:
         return [replace(self.blood, values=r.curve(self.blood)) for r in self.responses]

@@ -1,8 +1,6 @@
 """Restoring a short scan."""
 
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from shortpet.imaging.body import require_body
 from shortpet.imaging.orientation import AxialView
 from shortpet.imaging.smoothing import finite
 from shortpet.imaging.suv import to_suv
-from shortpet.io.bundle import SHIPPED_MODELS, read_bundle
+from shortpet.io.bundle import Model, open_model
 from shortpet.learning.ct import ct_on
 from shortpet.learning.devices import choose_device
 from shortpet.learning.domain import admit
@@ -25,7 +23,7 @@ from shortpet.learning.slices import run_on_body
 def enhance(
     pet: Volume,
     ct: Volume | None = None,
-    model: str | PathLike[str] | None = None,
+    model: Model = None,
     device: str = "auto",
     progress: Progress = silent,
 ) -> Volume:
@@ -33,8 +31,7 @@ def enhance(
 
     `model` is a bundle's folder; by default the shipped PET/CT model, or PET-only without `ct`.
     """
-    shipped = SHIPPED_MODELS / ("enhance-pet" if ct is None else "enhance-petct")
-    bundle = read_bundle(Path(model or shipped), "enhance")
+    bundle = open_model(model, "enhance", "enhance-pet" if ct is None else "enhance-petct")
     manifest, scaling = bundle.manifest, bundle.manifest.scaling
     scan = admit(pet.scan, pet.geometry, bundle)
     suv = to_suv(pet)

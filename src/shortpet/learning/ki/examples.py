@@ -12,6 +12,7 @@ from shortpet.kinetics.population import population_input
 from shortpet.learning.cache import CachedCase
 from shortpet.learning.examples import cut_blocks
 from shortpet.learning.ki.features import KI_SCALE, LateStudy, features
+from shortpet.learning.ki.passes import takes_passes
 from shortpet.learning.recipes import Recipe
 from shortpet.simulate.fields import log_uniform
 from shortpet.simulate.noise import add_image_noise
@@ -63,12 +64,9 @@ class KiExamples:
     def draw(self, rng: np.random.Generator) -> Array:
         simulated = not self.cases or rng.random() < self.recipe.simulated_share
         images = self._simulated(rng) if simulated else self._measured(rng)
-        if "uptake_rate" in images:
-            target = np.arcsinh(images["ki"] / KI_SCALE)
-            weight = images.get("importance", np.ones(1))
-        else:
-            images = {name: image / self.recipe.scaling[name] for name, image in images.items()}
-            target, weight = images["ki"], np.ones(1)
+        target, weight = images["ki"] / KI_SCALE, images.get("importance", np.ones(1))
+        if not takes_passes(self.recipe.inputs):
+            target = np.arcsinh(target)
         stack = [*(images[name] for name in self.recipe.inputs), target, weight]
         return cut_blocks(rng, stack, images["ki"] > 0, self.recipe.patch, 1)
 
@@ -76,7 +74,7 @@ class KiExamples:
         return drawn
 
     def _measured(self, rng: np.random.Generator) -> dict[str, Array]:
-        return self.cases[rng.integers(len(self.cases))].slab(rng, _SLICES)
+        return self.cases[rng.integers(len(self.cases))].slab(rng, _SLICES, [*self.recipe.inputs, "ki"])
 
     def _simulated(self, rng: np.random.Generator) -> dict[str, Array]:
         patient = draw_slab(rng, _SLICES, self.recipe.patch, self.templates, int(rng.integers(9)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 _DILATIONS = (1, 2, 4)
@@ -48,3 +49,17 @@ class HighResNet(nn.Sequential):
         for parameter in last.parameters():
             nn.init.zeros_(parameter)
         self.append(last)
+
+
+class NormalisedHighResNet(HighResNet):
+    """The paper's scaling. It differs from fold to fold, so it is stored with each fold's weights."""
+
+    scales: Tensor
+
+    def __init__(self, channels: int, widths: Sequence[int] = (16, 32, 64)) -> None:
+        super().__init__(channels, widths)
+        self.register_buffer("scales", torch.ones(channels + 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        output: Tensor = super().forward(images / self.scales[:-1, None, None])  # type: ignore[no-untyped-call]
+        return output * self.scales[-1]

@@ -1,5 +1,7 @@
 """What the Ki network is trained to do."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, mse_loss, smooth_l1_loss
@@ -26,7 +28,7 @@ class SquaredError(Objective):
         return loss
 
     def loss(self, output: Tensor, batch: Tensor) -> Tensor:
-        return mse_loss(output[:, 0], batch[:, -2])
+        return mse_loss(output[:, 0], batch[:, -2]) / cast(Tensor, self.network.scales)[-1] ** 2
 
 
 class RelativeError(SquaredError):

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
@@ -21,13 +19,14 @@ from shortpet.imaging.frames import as_study, combine, mean_image
 from shortpet.imaging.orientation import AxialView
 from shortpet.imaging.smoothing import finite
 from shortpet.imaging.suv import to_suv
-from shortpet.io.bundle import SHIPPED_MODELS, Manifest, ModelBundle, read_bundle
+from shortpet.io.bundle import Manifest, Model, ModelBundle, open_model
 from shortpet.kinetics.curves import exponential_input
 from shortpet.kinetics.regions import region_curve
 from shortpet.learning.ct import ct_on
 from shortpet.learning.devices import choose_device
 from shortpet.learning.domain import admit
-from shortpet.learning.ki.features import LateStudy, features, ki_and_bound
+from shortpet.learning.ki.features import KI_SCALE, LateStudy, features, ki_and_bound
+from shortpet.learning.ki.passes import last_passes, pass_images, static_and_passes, takes_passes
 from shortpet.learning.networks import load_folds
 from shortpet.learning.slices import run_on_body
 
@@ -120,7 +119,7 @@ def predict_ki(
     study: Image | Sequence[Image],
     ct: Volume | None = None,
     blood_mask: Segments | None = None,
-    model: str | PathLike[str] | None = None,
+    model: Model = None,
     device: str = "auto",
     progress: Progress = silent,
 ) -> PredictedKi:
@@ -128,10 +127,12 @@ def predict_ki(
 
     The blood level is read from `blood_mask`, or else from the blood pool found in the frames.
     """
-    bundle = read_bundle(Path(model or SHIPPED_MODELS / "ki"), "ki")
+    bundle = open_model(model, "ki", "ki")
     manifest = bundle.manifest
     for part in as_study(study):
         admit(part.scan, part.geometry, bundle)
+    if takes_passes(manifest.inputs):
+        return _from_passes(bundle, as_study(study), device, progress)
     series = frames_within(study, manifest.domain.minutes or (0, np.inf))
     progress(0, "Finding the blood pool")
     prepared = prepare(series, population_of(manifest), ct, blood_mask)
@@ -156,3 +157,21 @@ def _maps(
         whole[prepared.box] = view.undo(values * covered)
     maps[:, ~np.isfinite(mean_image(series).voxels)] = np.nan
     return maps
+
+
+def _from_passes(bundle: ModelBundle, study: Sequence[DynamicSeries], device: str, progress: Progress) -> PredictedKi:
+    """For the paper's presets, which know only their own cohort's protocol."""
+    manifest = bundle.manifest
+    static, passes = static_and_passes(study, manifest.inputs)
+    used = combine([*last_passes(passes, manifest.inputs), *([static] if static else [])], may_overlap=True)
+    low, high = manifest.domain.minutes or (0, np.inf)
+    first, last = used.timing.start_s.min() / 60, used.timing.middle_s.max() / 60
+    if first < low - 2 or last > high + 2:
+        raise InputError(f"The model knows frames within {low:g}-{high:g} min, and these lie at {first:.0f}-{last:.0f} min.")
+    view, grid = AxialView.of(used.geometry), used.geometry
+    images = {name: view.apply(image) for name, image in pass_images(static, passes, manifest.inputs, grid).items()}
+    body = view.apply(require_body(to_suv(mean_image(used))))
+    output, _ = run_on_body(load_folds(bundle, choose_device(device)), images, manifest.inputs, body, 8, progress)
+    scan = admit(used.scan, grid, bundle)
+    scan = replace(scan, notes=(*scan.notes, f"Predicted, not measured: {manifest.output}."))
+    return PredictedKi(Volume(view.undo(output[0] * KI_SCALE), grid, Unit.PER_MINUTE, scan), None, used.timing)
