@@ -16,12 +16,12 @@ import pandas as pd
 from retrain import HELD_OUT_PATIENTS
 from scipy import ndimage
 
+from shortpet.core.files import SHIPPED_MODELS
 from shortpet.core.options import ScanOptions
 from shortpet.core.units import Unit
 from shortpet.core.volume import Volume
 from shortpet.imaging.body import body_mask
 from shortpet.imaging.smoothing import smooth
-from shortpet.io.bundle import SHIPPED_MODELS
 from shortpet.io.images import read_ct, read_volume
 from shortpet.learning.enhance.predict import enhance
 from shortpet.simulate.lesions import draw_lesion, plant, random_sites

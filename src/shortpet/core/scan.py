@@ -1,10 +1,14 @@
 """What is known about the patient and the injection. It never holds a name or an ID."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from shortpet.core.errors import InputError
+
+if TYPE_CHECKING:
+    from shortpet.core.timing import Timing
 
 Sex = Literal["M", "F", "O"]
 DecayReference = Literal["injection", "scan-start", "none"]
@@ -95,3 +99,16 @@ class Scan:
         if self.half_life_s and abs(self.half_life_s / HALF_LIFE_S["F18"] - 1) > 0.02:
             return f"a nuclide with a half-life of {self.half_life_s:g} s"
         return None
+
+
+def scan_inputs(scan: Scan, timing: "Timing | None") -> Iterator[tuple[str, str, str]]:
+    """Every value behind an SUV as text, with its name and the option that replaces it."""
+    for name, value, unit, option in (
+        ("weight", scan.weight_kg, "kg", "--weight-kg"),
+        ("height", scan.height_cm, "cm", "--height-cm"),
+        ("sex", scan.sex, "", "--sex"),
+        ("dose", scan.dose_mbq, "MBq", "--dose-mbq"),
+        ("uptake time", timing and float(timing.start_s.min() / 60), "min", "--uptake-min"),
+        ("half-life", scan.half_life_s, "s", "--half-life-s"),
+    ):
+        yield name, f"{value:.6g} {unit}" if isinstance(value, float | int) else str(value or "not stated"), option

@@ -1,5 +1,6 @@
 """Named regions, which may overlap or be empty."""
 
+import colorsys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,11 @@ MAX_SEGMENTS = 10_000
 TAGS = {"category": "ShortPET.Category", "visibility": "ShortPET.Visibility"}
 """The Slicer segment tags that hold these fields."""
 VISIBILITIES = ("both", "ki only", "suv only", "neither")
+
+
+def colour_of(index: int) -> tuple[float, float, float]:
+    """RGB that tells a segment from those before it."""
+    return colorsys.hsv_to_rgb(0.33 + 0.618 * index, 0.7, 0.9)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,13 @@ CASE = Column("case", "Case", "", "As named in the cohort file", text=True)
 SEGMENT = Column("segment", "Segment", "", "The segment's name, or its value in a label map", text=True)
 
 
+def shown(cell: Cell) -> str:
+    """For reading; files keep more digits."""
+    if isinstance(cell, float):
+        return f"{cell:.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
+    return "" if cell is None else str(cell)
+
+
 def ratio(numerator: Cell, denominator: Cell, factor: float = 1.0) -> float | None:
     """None unless both are numbers and the denominator is positive."""
     if isinstance(numerator, int | float) and isinstance(denominator, int | float) and denominator > 0:

@@ -28,6 +28,11 @@ def is_lesion(segment: Segment) -> bool:
     return not _REFERENCE.search(words) or bool(re.search("lesion|tumou?r", words))
 
 
+def is_candidate(segment: Segment) -> bool:
+    """Whether a threshold proposed it and no reader has accepted it yet."""
+    return bool(re.fullmatch(r"Candidate \d+", segment.name))
+
+
 def organ_named(name: str) -> str | None:
     words = words_of(name)
     return next((organ for organ, terms in _ORGANS.items() if re.search(rf"\b({terms})\b", words)), None)

@@ -9,7 +9,7 @@ from shortpet.core.errors import InputError, warn
 from shortpet.core.segments import Segment, Segments
 from shortpet.core.table import MADE_BY, NOTE, SEGMENT, Column, Row, Table, ratio
 from shortpet.core.volume import Volume
-from shortpet.evaluation.categories import categorised, is_lesion, words_of
+from shortpet.evaluation.categories import categorised, is_candidate, is_lesion, words_of
 from shortpet.evaluation.peaks import PeakFinder
 from shortpet.imaging.resample import segments_on
 
@@ -133,6 +133,8 @@ def tumour_burden(volume: Volume, segments: Segments, background: str | None = N
         row["total_tlg"] = float(values.sum() * volume.geometry.voxel_ml)
     else:
         row["note"] = "TLG is blank because some voxels are undefined."
+    if any(map(is_candidate, lesions)):
+        row["note"] = "It includes candidates that no reader has accepted, and so normal uptake."
     columns = [
         Column("lesions", "Lesions", "", "Segments that are neither empty nor reference regions"),
         Column("total_volume_ml", "Total tumour volume", "mL", "Of the union of the lesions"),

@@ -12,7 +12,7 @@ from shortpet.core.segments import Segment, Segments
 from shortpet.core.table import MADE_BY, NOTE, Column, Row, Table
 from shortpet.core.units import SuvType
 from shortpet.core.volume import Volume
-from shortpet.evaluation.categories import is_lesion
+from shortpet.evaluation.categories import is_candidate, is_lesion
 from shortpet.evaluation.measures import Level, measure, tumour_burden
 from shortpet.evaluation.references import Organ, Reference, require_reference
 from shortpet.imaging.resample import segments_on
@@ -74,6 +74,8 @@ def read_visit(
     if any(s.truncated and not s.voxel_count for s in placed):
         raise InputError("A segment lies outside the image. Give the segments of this visit.")
     lesions = replace(placed, items=[s for s in placed if is_lesion(s) and s.voxel_count])
+    if any(map(is_candidate, lesions)):
+        warn("Candidates that no reader has accepted were counted as lesions, and may be normal uptake.")
     peaks = measure(sul, lesions)["peak"] if lesions.items else []
     found = [(peak, s) for peak, s in zip(peaks, lesions, strict=True) if isinstance(peak, float)]
     peak, target = max(found, key=lambda pair: pair[0], default=(None, None))

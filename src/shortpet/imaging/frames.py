@@ -57,6 +57,17 @@ def combine(parts: Sequence[DynamicSeries], may_overlap: bool = False) -> Dynami
     return joined
 
 
+def by_grid(parts: Sequence[DynamicSeries]) -> list[DynamicSeries]:
+    """One series for each grid."""
+    groups: list[list[DynamicSeries]] = []
+    for part in parts:
+        if same := next((group for group in groups if group[0].geometry.matches(part.geometry)), None):
+            same.append(part)
+        else:
+            groups.append([part])
+    return [combine(group, may_overlap=True) for group in groups]
+
+
 def mean_image(series: DynamicSeries) -> Volume:
     """The frames' mean, weighted by their durations."""
     weights = series.timing.duration_s + 1e-3

@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
+from shortpet.core.files import SHIPPED_MODELS
 from shortpet.io.reading import read_json, reading, write_json
 
 FORMAT_VERSION = 1
-SHIPPED_MODELS = Path(__file__).parent.parent / "models"
 Task = Literal["enhance", "ki"]
 
 

@@ -1,6 +1,5 @@
 """Segments from label maps, Slicer's `.seg.nrrd`, DICOM SEG and RT structure sets."""
 
-import colorsys
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -13,7 +12,7 @@ from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
 from shortpet.core.files import sidecar_path
 from shortpet.core.geometry import Geometry
-from shortpet.core.segments import TAGS, VISIBILITIES, Segment, Segments
+from shortpet.core.segments import TAGS, VISIBILITIES, Segment, Segments, colour_of
 from shortpet.core.volume import Volume
 from shortpet.io.delimited import read_table
 from shortpet.io.formats import format_of, output_format, read_array, write_array
@@ -138,7 +137,7 @@ def _slicer_fields(segments: Segments, places: Sequence[tuple[int, int]]) -> dic
             "Name": " ".join(segment.name.splitlines()),
             "Layer": layer,
             "LabelValue": label,
-            "Color": " ".join(f"{part:.3f}" for part in colorsys.hsv_to_rgb(0.33 + 0.618 * index, 0.7, 0.9)),
+            "Color": " ".join(f"{part:.3f}" for part in colour_of(index)),
             "Extent": " ".join(f"{part.start} {part.stop - 1}" for part in segment.box[::-1]),
             "Tags": "".join(f"{tag}:{value}|" for tag, value in tags if value),
         }

@@ -19,7 +19,8 @@ JOB, STATUS, CANCEL, LOG = "job.json", "status.jsonl", "cancel", "log.txt"
 _REPORT_EVERY_S = 0.1
 
 
-def main(folder: Path) -> None:
+def main(location: str) -> None:
+    folder = Path(location)
     # Nobody drains the pipe while Slicer idles, and a full one would block this process.
     log = os.open(folder / LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for stream in (1, 2):
@@ -52,4 +53,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.argv[1])

@@ -11,7 +11,7 @@ from shortpet.core.options import PatlakOptions
 from shortpet.core.progress import Progress
 from shortpet.core.table import Column, Row, Table
 from shortpet.core.volume import DynamicSeries
-from shortpet.imaging.frames import combine, numbered_frames
+from shortpet.imaging.frames import by_grid, combine, numbered_frames
 
 if TYPE_CHECKING:
     from shortpet.imaging.motion import Motion
@@ -65,12 +65,7 @@ class FrameChoice:
 
     def kept(self) -> list[DynamicSeries]:
         """The frames that were not dropped, as one series for each grid."""
-        grids: list[list[DynamicSeries]] = []
-        for frame, use in zip(self.frames, self.uses, strict=True):
-            if use != "dropped":
-                same = next((g for g in grids if g[0].geometry.matches(frame.geometry)), None)
-                grids.append([frame]) if same is None else same.append(frame)
-        return [combine(frames, may_overlap=True) for frames in grids]
+        return by_grid([frame for frame, use in zip(self.frames, self.uses, strict=True) if use != "dropped"])
 
     def window_s(self) -> tuple[float, float]:
         """Holds the middle of every fitted frame, in any slice, and of no other."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shortpet.core.errors import InputError
-from shortpet.core.scan import Scan
+from shortpet.core.scan import Scan, scan_inputs
 from shortpet.core.timing import Timing
 from shortpet.core.units import Unit
 from shortpet.imaging.suv import conversion_factor, decay_correction
@@ -26,21 +26,6 @@ def describe_studies(studies: Sequence[Study], slice_times: bool) -> Iterator[st
                     yield f"    {k:5}" + "".join(f"{start:9.1f}" for start in starts)
 
 
-def scan_inputs(scan: Scan, timing: Timing | None) -> Iterator[tuple[str, str]]:
-    """Every value behind an SUV, each with the option that replaces it."""
-    uptake_min = timing and float(timing.start_s.min() / 60)
-    for name, value, unit, option in (
-        ("weight", scan.weight_kg, "kg", "--weight-kg"),
-        ("height", scan.height_cm, "cm", "--height-cm"),
-        ("sex", scan.sex, "", "--sex"),
-        ("dose", scan.dose_mbq, "MBq", "--dose-mbq"),
-        ("uptake time", uptake_min, "min", "--uptake-min"),
-        ("half-life", scan.half_life_s, "s", "--half-life-s"),
-    ):
-        shown = _MISSING if value is None else f"{value:.6g} {unit}" if isinstance(value, float | int) else value
-        yield name, f"{shown:<16}({option})"
-
-
 def _details(found: Found) -> Iterator[tuple[str, str]]:
     if stored := found.stored:
         grid, image = stored.geometry, found.image
@@ -51,7 +36,7 @@ def _details(found: Found) -> Iterator[tuple[str, str]]:
         yield "tracer", ", ".join(filter(None, (scan.tracer, scan.nuclide))) or f"{_MISSING}; F-18 FDG is assumed"
         if timing:
             yield from _timing(timing)
-        yield from scan_inputs(scan, timing)
+        yield from ((name, f"{value:<16}({option})") for name, value, option in scan_inputs(scan, timing))
         if image and image.unit is Unit.BQ_ML:
             yield "SUV factor", _suv_factor(scan, timing)
         yield from (("note", note) for note in scan.notes)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from shortpet.core.table import Cell, Table
+from shortpet.core.table import Table, shown
 from shortpet.version import __version__
 
 if TYPE_CHECKING:
@@ -38,12 +38,6 @@ class Section:
     tables: Sequence[Table] = ()
     made_by: str | None = None
     """The network behind its images, if any."""
-
-
-def shown(cell: Cell) -> str:
-    if isinstance(cell, float):
-        return f"{cell:.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
-    return "" if cell is None else str(cell)
 
 
 def write_report(

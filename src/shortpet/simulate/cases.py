@@ -67,6 +67,12 @@ class SimulatedCase:
     def ct(self) -> Volume:
         return Volume(self.patient.ct(self._rng(4)).round(), self.patient.geometry, Unit.HU)
 
+    def treated(self) -> "SimulatedCase":
+        """The same patient, with lesions that trap 45% as much."""
+        organs, lesions = self.patient.responses[: len(Tissue)], self.patient.responses[len(Tissue) :]
+        responses = [*organs, *(replace(lesion, uptake=0.45 * lesion.uptake) for lesion in lesions)]
+        return SimulatedCase(replace(self.patient, responses=responses), self.scan, (*self.seed, 1))
+
     def true_ki(self) -> Volume:
         return Volume(self.patient.true_ki(), self.patient.geometry, Unit.PER_MINUTE, self.scan)
 

@@ -153,6 +153,11 @@ def _same_code(first: str, second: str) -> bool:
     return sorted(re.split("[{}]", first.lower())) == sorted(re.split("[{}]", second.lower()))
 
 
+def unit_of_code(code: str) -> tuple[Unit, float]:
+    known = [unit for unit, name in UNIT_CODES.items() if _same_code(name, code)]
+    return (known[0], 1.0) if known else parse_unit(code)
+
+
 def _rescale_type(item: Slice) -> str | None:
     kind = item.get("RescaleType")
     return None if kind in (None, "US") else str(kind)
@@ -162,11 +167,7 @@ def _unit(slices: Sequence[Slice]) -> tuple[Unit | None, Array]:
     """The unit, and the factor for each slice that leads to it."""
     first, ones = slices[0], np.ones(len(slices))
     if coded := first.get("MeasurementUnitsCodeSequence"):
-        code = coded[0].get("CodeValue") or coded[0].get("LongCodeValue")
-        known = [unit for unit, name in UNIT_CODES.items() if _same_code(name, code)]
-        if known:
-            return known[0], ones
-        unit, scale = parse_unit(code)
+        unit, scale = unit_of_code(coded[0].get("CodeValue") or coded[0].get("LongCodeValue"))
         return unit, ones * scale
     stated = first.get("Units") or _rescale_type(first)
     if any(item.get("Units") != first.get("Units") for item in slices):

@@ -1,0 +1,1 @@
+"""A strict stand-in for the parts of desktop Slicer that slicer-core lacks, on real Qt."""

@@ -1,0 +1,7 @@
+# Puts both packages beside the modules, where Slicer finds them.
+file(GLOB_RECURSE scripts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
+  shortpet/*.py shortpet_slicer/*.py)
+file(GLOB_RECURSE resources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
+  shortpet/*.html shortpet/*.json shortpet/*.md shortpet/*.safetensors shortpet/*.txt)
+
+slicerMacroBuildScriptedModule(NAME ShortPETLibraries SCRIPTS ${scripts} RESOURCES ${resources})

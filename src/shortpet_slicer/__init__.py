@@ -1,0 +1,1 @@
+"""What the three Slicer modules share. Only `form` and `panel` use Qt."""

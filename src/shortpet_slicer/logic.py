@@ -1,0 +1,141 @@
+"""What every module's logic offers: loading, scan corrections, training and export. No Qt."""
+
+import contextlib
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from shortpet.core.errors import InputError
+from shortpet.core.options import ScanOptions
+from shortpet.core.units import Unit
+from shortpet.core.volume import Volume
+from shortpet.imaging.suv import to_suv
+from shortpet.io.formats import format_of
+from shortpet.io.images import dicom_sources, read_ct, read_stored, write_image
+from shortpet.io.stored import calibrate
+from shortpet.io.tables import write_csv
+from shortpet_slicer import volumes
+from shortpet_slicer.packages import ensure_packages
+from shortpet_slicer.space import Node, add_node
+from shortpet_slicer.tables import add_table, table_of
+from shortpet_slicer.task import Task
+
+PathName = str | PathLike[str]
+_INPUT_ROLE = "input."
+
+
+def as_list(nodes: Node | Sequence[Node]) -> list[Node]:
+    return [node for node in nodes if node] if isinstance(nodes, Sequence) else [nodes]
+
+
+def name_of(path: Path) -> str:
+    return path.name.split(".")[0] or path.name
+
+
+def prepare_reading(paths: Sequence[Path]) -> None:
+    if any(format_of(path) == "nifti" for path in paths):
+        ensure_packages()
+
+
+def link_inputs(result: Node, **inputs: Node | Sequence[Node]) -> None:
+    for role, nodes in inputs.items():
+        result.RemoveNodeReferenceIDs(_INPUT_ROLE + role)
+        for node in filter(None, as_list(nodes)):
+            result.AddNodeReferenceID(_INPUT_ROLE + role, node.GetID())
+
+
+def inputs_of(result: Node, role: str) -> list[Node]:
+    role = _INPUT_ROLE + role
+    return as_list([result.GetNthNodeReference(role, n) for n in range(result.GetNumberOfNodeReferences(role))])
+
+
+class ShortPETLogic:
+    """Actions block and return nodes. Each `start...` twin returns a `Task` at once, for the panel.
+
+    `options` are those of the command line, with underscores: `weight_kg=70`, `t_star=30`.
+    """
+
+    def __init__(self, scene: Any = None) -> None:
+        self.scene = slicer.mrmlScene if scene is None else scene
+        self.moduleName = type(self).__name__.removesuffix("Logic")
+
+    def getParameterNode(self) -> Node:
+        """The panel's settings, which are saved with the scene."""
+        if node := self.scene.GetSingletonNode(self.moduleName, "vtkMRMLScriptedModuleNode"):
+            return node
+        node = slicer.vtkMRMLScriptedModuleNode()
+        node.SetSingletonTag(self.moduleName)
+        node.SetName(self.moduleName)
+        node.SetAttribute("ModuleName", self.moduleName)
+        return self.scene.AddNode(node)
+
+    def loadPet(self, path: PathName, **options: Any) -> Node:
+        """A PET series or Ki map from a DICOM folder or a file; as SUV where the file allows it."""
+        path, scan = Path(path), ScanOptions(**options)
+        prepare_reading([path])
+        stored = read_stored([path], scan, "one series")
+        image = calibrate(stored, scan)[0]
+        if isinstance(image, Volume) and image.unit is Unit.BQ_ML:
+            # The panel shows what is missing, and the user can still supply it.
+            with contextlib.suppress(InputError):
+                image = to_suv(image)
+        node = volumes.add_image(self.scene, image, name_of(path), stored[0])
+        return node
+
+    def loadCt(self, path: PathName, series: Sequence[str] = ()) -> Node:
+        prepare_reading([Path(path)])
+        return volumes.add_image(self.scene, read_ct(path, series), f"{name_of(Path(path))} CT")
+
+    def correctScan(self, nodes: Node | Sequence[Node], **options: Any) -> None:
+        """Supply or replace unit, weight, dose or timing, on a node or on all of one study's."""
+        volumes.correct(as_list(nodes), ScanOptions(**options))
+
+    def suv(self, petNode: Node, type: Any = "bw") -> Node:
+        """A copy in SUV of that type."""
+        image = to_suv(volumes.image_of(petNode), type)
+        return volumes.add_image(self.scene, image, f"{petNode.GetName()} {image.unit.value}")
+
+    def saveImage(self, node: Node, path: PathName, source: PathName | None = None) -> None:
+        """NIfTI or NRRD with a sidecar, or DICOM, which is filed in the study of the `source` folder."""
+        ensure_packages()
+        sources = dicom_sources([Path(source)], ScanOptions()) if source else []
+        write_image(path, volumes.image_of(node), sources=sources)
+
+    def startTraining(self, task: str, cohort: PathName | None, output: PathName, **options: Any) -> Task:
+        return Task(needs_torch=True).start("train", {"task": task, "cohort": cohort, "output": output, **options}, lambda: Path(output))
+
+    def train(self, task: str, cohort: PathName | None, output: PathName, **options: Any) -> Path:
+        """Train the "ki" or "enhance" network from a cohort file; returns the bundle's folder."""
+        return Path(self.startTraining(task, cohort, output, **options).wait())
+
+    def attachTables(self, task: Task, name: str, result: Node = None) -> Node:
+        """Add a job's tables and report as nodes that `result`, or else the first table, refers to."""
+        for role, table in task.tables().items():
+            node = add_table(self.scene, table, f"{name} {table.title}")
+            result = result or node
+            result.SetNodeReferenceID(role, node.GetID())
+        if (report := task.output / "report.html").is_file():
+            text = add_node(self.scene, "Text", f"{name} report")
+            text.SetText(report.read_text(encoding="utf-8").encode("ascii", "xmlcharrefreplace").decode())
+            result.SetNodeReferenceID("report", text.GetID())
+        return result
+
+    def exportResults(self, resultNode: Node, folder: PathName) -> list[Path]:
+        """Write the tables and report of a result as CSV and HTML. Existing files are never replaced."""
+        roles: list[str] = []
+        resultNode.GetNodeReferenceRoles(roles)
+        nodes = {role: resultNode.GetNodeReference(role) for role in roles if not role.startswith(_INPUT_ROLE)}
+        suffixes = {"vtkMRMLTableNode": ".csv", "vtkMRMLTextNode": ".html"}
+        files = {Path(folder) / (role + suffixes[n.GetClassName()]): n for role, n in nodes.items() if n and n.GetClassName() in suffixes}
+        if taken := [path for path in files if path.exists()]:
+            raise InputError(f"{taken[0]} exists. Choose another folder.")
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for path, node in files.items():
+            if path.suffix == ".csv":
+                write_csv(path, table_of(node))
+            else:
+                path.write_text(node.GetText(), encoding="utf-8")
+        return list(files)
