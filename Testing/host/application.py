@@ -22,6 +22,8 @@ class User:
 
     def __init__(self):
         self.answers, self.errors, self.opened, self.installs, self.settings = [], [], [], [], {}
+        self.closed = []
+        """Windows are kept, since the scene still calls their selectors."""
 
 
 user = User()

@@ -1,0 +1,1 @@
+"""Inputs with known answers, built without the code under test."""

@@ -1,0 +1,135 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import integrate, ndimage
+
+import shortpet as sp
+from samples import curves
+from shortpet.imaging.blood_pool import find_in_late_image
+from shortpet.kinetics.regions import RegionCurve
+from shortpet.kinetics.two_tissue import fit_two_tissue
+from shortpet.simulate.cases import SimulatedCase, sample_case
+from shortpet.simulate.patient import draw_patient
+from shortpet.simulate.protocols import TOTAL_BODY_FRAMES_S, draw_scan
+from shortpet.simulate.tissues import Tissue
+
+BLOOD = sp.InputFunction(curves.SAMPLE_S, curves.blood(curves.SAMPLE_S), sp.Unit.SUV_BW)
+START, DURATION = curves.passes(5)
+
+
+def series(values, start=START, duration=DURATION):
+    return sp.DynamicSeries(list(values), sp.Geometry.axial(values.shape[1:], (3, 4, 4)), sp.Unit.SUV_BW, sp.Timing(start, duration))
+
+
+def test_the_analytic_case_in_every_slice():
+    fit = sp.fit_patlak(series(curves.study(START, DURATION)), BLOOD)
+    for column, (ki, intercept) in ((0, curves.LIVER), (-1, curves.TUMOUR)):
+        np.testing.assert_allclose(fit.ki.voxels[..., column], ki, rtol=1e-3)
+        np.testing.assert_allclose(fit.intercept.voxels[..., column], intercept, rtol=1e-3)
+    np.testing.assert_allclose(fit.r_squared().voxels, 1, atol=1e-4)
+    assert fit.glucose_rate(5, 0.8).voxels[0, 0, -1] == pytest.approx(0.04 * 500 / 0.8, rel=1e-3)
+
+
+def test_the_standard_error_is_the_spread_and_negative_ki_is_kept():
+    clean = curves.study(START, DURATION, (100, 100))
+    fit = sp.fit_patlak(series(clean + np.random.default_rng(0).normal(0, 0.3, clean.shape)), BLOOD)
+    ki, error = fit.ki.voxels[0, :, :-1], fit.ki_se.voxels[0, :, :-1]
+    assert np.sqrt(np.mean(error**2)) == pytest.approx(ki.std(), rel=0.03)
+    assert ki.min() < 0
+
+
+def test_a_spoilt_frame_can_be_dropped_and_nan_stays_local():
+    values = curves.study(START, DURATION)
+    values[4] *= 2
+    values[0, 0, 0, 0] = np.nan
+    ki = sp.fit_patlak(series(values), BLOOD, sp.PatlakOptions(drop_frames=(5,))).ki.voxels
+    assert np.argwhere(np.isnan(ki)).tolist() == [[0, 0, 0]]
+    np.testing.assert_allclose(ki[1:, :, 0], curves.LIVER[0], rtol=1e-3)
+
+
+@pytest.mark.parametrize("loss", [0, 0.004, 0.0213])
+def test_generalised_patlak_recovers_the_loss(loss):
+    values = curves.tissue(START, START + DURATION, 0.01, 0.6, loss)[..., None, None] * np.ones((3, 3))
+    maps = sp.analyse(series(values), sp.BloodSource(BLOOD), sp.PatlakOptions(generalised=True)).maps
+    np.testing.assert_allclose(maps["ki_generalised"].voxels, 0.01, rtol=1e-3)
+    np.testing.assert_allclose(maps["loss"].voxels, loss, atol=2e-5)
+
+
+@pytest.mark.parametrize("k4", [0, 0.008])
+def test_two_tissues_against_the_integrated_equations(k4):
+    k1, k2, k3, vb = 0.2, 0.4, 0.08, 0.05
+
+    def change(minute, state):
+        free, bound, plasma = *state[:2], curves.blood(60 * minute)
+        return [k1 * plasma - (k2 + k3) * free + k4 * bound, k3 * free - k4 * bound, (1 - vb) * (free + bound) + vb * plasma]
+
+    edges = np.r_[0, np.cumsum(TOTAL_BODY_FRAMES_S)]
+    area = integrate.solve_ivp(change, (0, 70), [0, 0, 0], t_eval=edges / 60, rtol=1e-9, atol=1e-11).y[2]
+    fit = fit_two_tissue(RegionCurve("", edges[:-1], edges[1:], np.diff(area) / np.diff(edges / 60), sp.Unit.SUV_BW), BLOOD, k4 > 0)
+    assert fit.ki == pytest.approx(k1 * k3 / (k2 + k3), rel=1e-3)
+    assert [fit.k1, fit.k2, fit.k3, fit.k4, fit.blood_volume] == pytest.approx([k1, k2, k3, k4, vb], rel=0.01)
+
+
+def brain_error(case, study, **source):
+    brain = case.patient.labels == Tissue.GREY_MATTER
+    found, true = (sp.analyse(study, blood).patlak.ki for blood in (sp.BloodSource(**source), sp.BloodSource(case.blood())))
+    return found.voxels[brain].mean() / true.voxels[brain].mean() - 1, found
+
+
+@pytest.mark.parametrize(("seed", "protocol"), [(0, "passes"), (1, "passes"), (2, "total-body")])
+def test_the_found_aorta_gives_brain_ki_within_five_percent(seed, protocol):
+    rng = np.random.default_rng(seed)
+    case = SimulatedCase(draw_patient(rng, (5, 4.5, 4.5), 4, (0, 720)), draw_scan(rng), (seed,))
+    assert abs(brain_error(case, case.dynamic(protocol))[0]) < 0.05
+
+
+@pytest.fixture(scope="module")
+def sample():
+    case = sample_case(5, (0, 720))
+    return case, case.dynamic(noise=0.1)
+
+
+def test_a_late_only_study_says_that_its_input_is_the_population_s(sample):
+    case, study = sample
+    with pytest.warns(sp.ResultWarning, match="population input"):
+        error, ki = brain_error(case, study[1].select(range(4, 13)))
+    assert abs(error) < 0.1
+    assert "population" in ki.scan.notes[-1]
+
+
+def test_a_ventricle_is_kept_clear_of_its_wall(sample):
+    case, study = sample
+    labels, grid = case.patient.labels, case.patient.geometry
+    point = grid.to_ras(ndimage.center_of_mass(labels == Tissue.MYOCARDIUM))
+    assert abs(brain_error(case, study, point=point)[0]) < 0.05
+
+
+def test_no_aorta_is_invented_in_a_head(sample):
+    case, study = sample
+    head = case.patient.between(len(case.patient.labels) - 45, len(case.patient.labels))
+    static = SimulatedCase(head, case.scan, (0,)).static()
+    assert find_in_late_image(static, sp.body_mask(static)) is None
+    with pytest.raises(sp.InputError, match="No credible aorta"):
+        sp.analyse(SimulatedCase(head, case.scan, (0,)).dynamic("total-body"))
+
+
+def test_a_blood_file_that_contradicts_the_scan_is_pointed_out(sample):
+    case, study = sample
+    blood = case.blood()
+    with pytest.warns(sp.ResultWarning, match="--blood-not-decay-corrected"):
+        sp.analyse(study, sp.BloodSource(replace(blood, values=blood.values * 0.5 ** (blood.time_s / 6586.2))))
+
+
+def test_motion_is_measured_and_undone(sample):
+    case, (_, still) = sample
+    frames = list(still.stored)
+    frames[-1] = ndimage.shift(frames[-1], (0, 0, 2), order=1)
+    moved, blood = replace(still, stored=frames), sp.BloodSource(case.blood())
+    with pytest.warns(sp.ResultWarning, match="moved by"):
+        measured = sp.analyse(moved, blood, measure_motion=True)
+    assert measured.tables["frames"]["right_mm"][-1] == pytest.approx(-10, abs=0.7)
+    assert max(measured.tables["frames"]["displacement_mm"][4:-1]) < 1
+    corrected, truth = sp.analyse(moved, blood, sp.PatlakOptions(correct_motion=True)), sp.analyse(still, blood).patlak.ki.voxels
+    errors = [np.nanmean((fit.patlak.ki.voxels - truth) ** 2) for fit in (corrected, measured)]
+    assert errors[0] < errors[1] / 5
