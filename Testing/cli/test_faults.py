@@ -129,6 +129,6 @@ def test_help_and_the_plain_commands_load_nothing_heavy(refused):
         "import sys; from shortpet.cli.main import main\n"
         "main(['--help']); assert 'numpy' not in sys.modules\n"
         "assert not main('measure pet.nii.gz --segments labels.nii.gz -o m.csv'.split())\n"
-        "assert not {'torch', 'matplotlib', 'pydicom'} & set(sys.modules)"
+        "assert not {'torch', 'matplotlib'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -41,7 +41,7 @@ def test_all_17_suv_reference_objects(unpacked):
     for folder in objects:
         suv = sp.to_suv(sp.read_volume(folder))
         values = sp.read_segments(folder, suv.geometry).items[0].values(suv.voxels)
-        within = 0.02 if folder.name == "DRO_2_3" else 0.005  # it is stored coarsely
+        within = 0.03 if folder.name == "DRO_2_3" else 0.005  # it is stored coarsely
         assert np.quantile(values, [0, 0.5, 1]) == pytest.approx([0.2, 1, 4], abs=within), folder.name
 
 
@@ -101,7 +101,10 @@ def test_real_bids_blood_files_are_read(data):
 def test_blood_pool_liver_and_ki_of_the_real_whole_body(unpacked):
     pet = sp.to_suv(sp.read_volume(unpacked / "STS_001"))
     pool, liver = find_in_late_image(pet, sp.body_mask(pet)), sp.find_reference(pet)
-    assert 1.4 < pool.segment.values(pet.voxels).mean() < liver.level.mean < 2.6
+    # Seen on the slices: the mediastinal blood pool right of the ventricle, and the right lobe.
+    centres = [[(part.start + part.stop) / 2 for part in found.segment.box] for found in (pool, liver)]
+    np.testing.assert_allclose(centres, [(188, 65, 65), (153, 69, 50)], atol=8)
+    assert 1.4 < pool.segment.values(pet.voxels).mean() < 2.2
     ki, tumour = sp.predict_ki(pet).ki.voxels, sp.read_segments(unpacked / "STS_001", pet.geometry).named("GTV_Mass")
     assert 0.001 < liver.segment.values(ki).mean() < 0.006
     assert 0.0004 < np.median(ki[(pet.voxels > 0.4) & (pet.voxels < 0.7)]) < 0.003

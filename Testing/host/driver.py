@@ -31,7 +31,12 @@ class Driver:
     def click(self, name, answer=None, wait=True, expect_error=False):
         """Returns the status line, or the error that was expected."""
         assert self[name].isEnabled(), self[name].toolTip()
+        self[name].parent().setProperty("collapsed", False)
+        self.settle()
         user.answers[:] = [] if answer is None else [answer]
+        self.window.adjustSize()
+        self.settle()
+        assert self[name].height() > 0
         QTest.mouseClick(self[name], QtCore.Qt.LeftButton)
         return self.finish(expect_error) if wait else self.settle()
 

@@ -100,7 +100,8 @@ class Wrapped(metaclass=_Statics):
             raise AssertionError(f"{meta.className()} has no signal {signature}")
         name, types_ = re.fullmatch(r"(\w+)\((.*)\)", signature).groups()
         count, guarded = len(types_.split(",")) if types_ else 0, _guarded(slot)
-        getattr(self._real, name).connect(lambda *arguments: guarded(*arguments[:count]))
+        signal = getattr(self._real, name)
+        (signal[bool] if types_ == "bool" else signal).connect(lambda *arguments: guarded(*arguments[:count]))
         return True
 
 

@@ -63,11 +63,13 @@ class Form:
         self.widgets: dict[str, Any] = {}
         self.button_rows: list[tuple[Sequence[Button], Any]] = []
         """Each with the label that says why its first button is disabled."""
+        self.under: dict[str, Any] = {}
+        """For each button, an empty layout below its row."""
         self.parameters: Node = None
         self._scene, self._press, self._showing = scene, press, False
         for group in groups:
             box = ctk.ctkCollapsibleButton()
-            box.text = box.objectName = group.title
+            box.text = group.title
             layout.addWidget(box)
             rows = qt.QFormLayout(box)
             for row in group.rows:
@@ -94,14 +96,17 @@ class Form:
             line.addWidget(self._named(button.name, qt.QPushButton(button.label), button.tooltip))
             self.widgets[button.name].connect("clicked()", self._presser(button.name))
         rows.addRow(line)
-        rows.addRow(reason)
+        below = qt.QVBoxLayout()
+        below.addWidget(reason)
+        rows.addRow(below)
+        self.under |= dict.fromkeys((button.name for button in buttons), below)
         self.button_rows.append((buttons, reason))
 
     def _presser(self, name: str) -> Callable[[], None]:
         return lambda: self._press(name)
 
     def _edited(self, field: Field) -> None:
-        if self.parameters and not self._showing and not self._scene.IsBatchProcessing():
+        if self.parameters and not self._showing:
             value = getattr(self.widgets[field.name], _BINDINGS[field.kind][0])
             self[field.name] = self._scene.GetNodeByID(value) if field.kind == "node" else value
 

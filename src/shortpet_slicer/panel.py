@@ -38,24 +38,29 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         self.cancelButton.objectName, self.cancelButton.toolTip = "Cancel", "Stop the running work. Nothing is added to the scene."
         self.cancelButton.connect("clicked()", self.cancel)
         self.statusLabel, self.warningLabel = plain_label(), plain_label("color: #c77700")
-        line = qt.QHBoxLayout()
+        self._feedback = qt.QWidget()
+        line, lines = qt.QHBoxLayout(), qt.QVBoxLayout(self._feedback)
+        lines.setContentsMargins(0, 0, 0, 0)
         for widget in (self.progressBar, self.cancelButton):
             line.addWidget(widget)
-        self.layout.addLayout(line)
+        lines.addLayout(line)
         for widget in (self.statusLabel, self.warningLabel):
-            self.layout.addWidget(widget)
+            lines.addWidget(widget)
+        self.layout.addWidget(self._feedback)
         self.layout.addStretch(1)
         self._timer = qt.QTimer()
         self._timer.interval = _POLL_MS
         self._timer.connect("timeout()", self._poll)
         self.addObserver(scene, scene.StartCloseEvent, self._sceneClosing)
-        for event in (scene.EndCloseEvent, scene.EndImportEvent):
-            self.addObserver(scene, event, self._attach)
+        # Closing and importing are batches. The selectors catch up first, and must not write back.
+        self.addObserver(scene, scene.StartBatchProcessEvent, self._detach, priority=1.0)
+        self.addObserver(scene, scene.EndBatchProcessEvent, self._attach, priority=-1.0)
         self._attach()
 
     def cleanup(self) -> None:
         self._sceneClosing()
         self.removeObservers()
+        self.form.parameters = None
 
     def enter(self) -> None:
         self.preselect()
@@ -73,18 +78,19 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
     def _sceneClosing(self, *_: Any) -> None:
         self.cancel()
         self.picker.stop()
-        self.removeObservers(self.refresh)
-        self.form.parameters = None
         self.say("")
 
-    def _attach(self, *_: Any) -> None:
+    def _detach(self, *_: Any) -> None:
         self.removeObservers(self.refresh)
+        self.form.parameters = None
+
+    def _attach(self, *_: Any) -> None:
         self.form.parameters = self.logic.getParameterNode()
         self.addObserver(self.form.parameters, vtk.vtkCommand.ModifiedEvent, self.refresh)
         self.refresh()
 
     def refresh(self, *_: Any) -> None:
-        if self.form.parameters is None or self.logic.scene.IsBatchProcessing():
+        if self.form.parameters is None:
             return
         self.form.show_parameters()
         self.progressBar.visible = self.cancelButton.visible = self.task is not None
@@ -124,6 +130,8 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         self.refresh()
 
     def _pressed(self, name: str) -> None:
+        # A long panel scrolls, so the answer goes where the user is looking.
+        self.form.under[name].addWidget(self._feedback)
         self.attempt(getattr(self, f"on{name}"))
 
     def pick(self, then: Callable[[list[float]], str | None], request: str) -> str:
@@ -137,7 +145,7 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         return "Starting"
 
     def _poll(self) -> None:
-        if (task := self.task) is None:
+        if (task := self.task) is None or self.form.parameters is None:
             return
         if not task.poll():
             self.progressBar.value = round(100 * task.status["fraction"])

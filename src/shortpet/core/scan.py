@@ -1,5 +1,6 @@
 """What is known about the patient and the injection. It never holds a name or an ID."""
 
+from dataclasses import field
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -73,6 +74,8 @@ class Scan:
     """Why activity could not be referred to the injection. SUV and Ki are then refused."""
     made_by: str | None = None
     """The network that made the image. It follows the image into every table and report."""
+    origin: tuple[str | None, str | None] = field(default=(None, None), repr=False)
+    """Digests of a DICOM source's patient and frame of reference. They are never written."""
     notes: tuple[str, ...] = ()
     """How the reader arrived at its values, and what it assumed."""
 
@@ -85,6 +88,11 @@ class Scan:
     def require_decay_correction(self) -> None:
         if self.decay_problem:
             raise InputError(self.decay_problem)
+
+    def differs_from(self, other: "Scan") -> tuple[bool, bool]:
+        """Whether the two are known to be of different patients, and of different frames of reference."""
+        patient, frame = (None not in pair and pair[0] != pair[1] for pair in zip(self.origin, other.origin, strict=True))
+        return patient, frame
 
     @property
     def names_tracer(self) -> bool:
@@ -111,4 +119,4 @@ def scan_inputs(scan: Scan, timing: "Timing | None") -> Iterator[tuple[str, str,
         ("uptake time", timing and float(timing.start_s.min() / 60), "min", "--uptake-min"),
         ("half-life", scan.half_life_s, "s", "--half-life-s"),
     ):
-        yield name, f"{value:.6g} {unit}" if isinstance(value, float | int) else str(value or "not stated"), option
+        yield name, f"{round(value, 2):g} {unit}" if isinstance(value, float | int) else str(value or "not stated"), option

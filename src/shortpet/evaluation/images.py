@@ -42,6 +42,8 @@ class ImagePair:
                 raise InputError(f"An image in {reference.unit.value} cannot be compared with one in {test.unit.value}.")
             factor = conversion_factor(test.unit, reference.unit, test.scan)
             test = replace(test, voxels=test.voxels * np.float32(factor), unit=reference.unit)
+        if test.scan.differs_from(reference.scan)[0]:
+            warn("The two images are of different patients (PatientID).")
         moved = resample(test.voxels, test.geometry, reference.geometry, np.nan)
         if not test.geometry.matches(reference.geometry):
             warn("The test image has another grid, and was resampled for the voxel metrics.")

@@ -57,7 +57,7 @@ def _enhance_examples(case: Case, recipe: Recipe, defaults: ScanOptions) -> Iter
     pet = read_suv(case, "pet", defaults)
     images, body, view = {"pet": pet.voxels}, require_body(pet), AxialView.of(pet.geometry)
     if ct := case_ct(case, defaults):
-        images["ct"] = ct_on(ct, pet.geometry, body)
+        images["ct"] = ct_on(ct, pet, body)
     elif "ct" in recipe.inputs:
         raise InputError("This preset needs a `ct` column. Give one, or choose a PET-only preset.")
     if "short_pet" in case.cells:

@@ -21,11 +21,16 @@ def scaled_ct(hounsfield: Array) -> Array:
     return np.asarray((np.arcsinh(np.maximum(hounsfield, AIR_HU) / _SOFT_TISSUE_HU) - air) / 2.5)
 
 
-def ct_on(ct: Volume, grid: Geometry, body: Array) -> Array:
+def ct_on(ct: Volume, pet: Volume, body: Array) -> Array:
     """The CT on the PET's grid, once it is seen to show tissue where the PET shows the body."""
     if ct.unit is not Unit.HU or np.nanmin(ct.voxels[::2, ::2, ::2]) >= 0:
         raise InputError("The CT has no value below 0, so it is not in Hounsfield units.")
-    hounsfield = np.nan_to_num(resample(ct.voxels, ct.geometry, grid, AIR_HU), nan=AIR_HU)
+    other_patient, other_frame = ct.scan.differs_from(pet.scan)
+    if other_patient:
+        raise InputError("The CT is of another patient (PatientID). Give the CT of this scan, or leave the CT out.")
+    if other_frame:
+        warn("The CT has another frame of reference than the PET. Check that the two are aligned.")
+    hounsfield = np.nan_to_num(resample(ct.voxels, ct.geometry, pet.geometry, AIR_HU), nan=AIR_HU)
     share = np.count_nonzero(body & (hounsfield > -920)) / max(np.count_nonzero(body), 1)
     finding = f"The CT shows tissue in only {share:.0%} of the body seen on PET"
     if share < _REFUSE_BELOW_SHARE:

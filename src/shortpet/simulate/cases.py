@@ -98,7 +98,7 @@ def sample_case(voxel_mm: float = 4.0, depths_mm: tuple[float, float] = (0.0, 10
     grid = patient.geometry
     # Depth below the crown, to the back and to the left; diameter; and k3.
     for place, diameter_mm, k3 in (
-        ((425, 15, -85), 32, 0.11),
+        ((425, 15, -85), 29, 0.11),
         ((400, 25, 80), 16, 0.09),
         ((545, -25, -50), 22, 0.12),
         ((250, -5, 38), 14, 0.10),

@@ -1,5 +1,6 @@
 """CT series."""
 
+from shortpet.core.scan import Scan
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,4 +29,4 @@ def read_ct_series(path: Path, wanted: Sequence[str]) -> Volume:
             raise InputError(f"It holds several CTs: {listing(found)}. Choose with --series.")
         slices = found[0].slices
         order, geometry = arrange(slices, np.zeros(len(slices)))
-        return Volume(frames_of(slices, order, geometry)[0][:], geometry, Unit.HU)
+        return Volume(frames_of(slices, order, geometry)[0][:], geometry, Unit.HU, Scan(origin=slices[0].origin()))

@@ -1,5 +1,7 @@
 """Parametric Maps and Segmentations, through highdicom."""
 
+from itertools import product
+from shortpet.io.dicom.export_pet import INHERITED
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,9 @@ from shortpet.version import __version__
 
 def _new_object(volume: Volume, sources: Sequence[Dataset], series_number: int) -> dict[str, Any]:
     """With no DICOM source, the object gets a study of its own."""
+    for source, keyword in product(sources, (*INHERITED, "PatientSex")):
+        # They may be empty, but anonymisers remove them.
+        source.setdefault(keyword, "")
     return {
         "source_images": list(sources) or slice_headers(volume, None),
         "series_instance_uid": generate_uid(),

@@ -18,7 +18,7 @@ from shortpet.imaging.suv import conversion_factor, decay_correction, decay_weig
 from shortpet.io.dicom.pet import MADE_BY, SUV_TYPES
 from shortpet.version import __version__
 
-_INHERITED = (
+INHERITED = (
     "PatientName", "PatientID", "PatientBirthDate", "StudyDate", "StudyTime", "StudyID",
     "AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator",
 )  # fmt: skip
@@ -65,7 +65,7 @@ def _radiopharmaceutical(volume: Volume, start: datetime) -> Dataset:
 def _series(volume: Volume, source: Dataset, start: datetime) -> Dataset:
     scan, series = volume.scan, Dataset()
     series.SpecificCharacterSet = "ISO_IR 192"
-    for keyword in _INHERITED:
+    for keyword in INHERITED:
         setattr(series, keyword, str(source.get(keyword) or ""))
     for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
         setattr(series, keyword, source.get(keyword) or uid.generate_uid())

@@ -1,5 +1,6 @@
 """PET series: which ones count, and what their values mean."""
 
+from pydicom.uid import ParametricMapStorage
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -61,7 +62,8 @@ def is_pet_volume(series: Series) -> bool:
     """False for projections and screen captures, which exports file under PT too."""
     kinds = {*(series.first.get("SeriesType") or ()), *(series.first.get("ImageType") or ())}
     placed = series.first.get("ImagePositionPatient")
-    return series.modality == "PT" and bool(placed) and not kinds & {"REPROJECTION", "MIP"}
+    is_map = series.first.get("SOPClassUID") == ParametricMapStorage
+    return (series.modality == "PT" or is_map) and bool(placed) and not kinds & {"REPROJECTION", "MIP"}
 
 
 def read_pet_series(paths: Sequence[Path], wanted: Sequence[str], single: bool) -> list[StoredPet]:
@@ -145,6 +147,7 @@ def _scan(item: Slice, drug: Any) -> Scan:
         made_by=str(item.get("DerivationDescription")).partition(MADE_BY)[2] or None,
         scanner=item.get("ManufacturerModelName"),
         attenuation_corrected=attenuation_corrected(item),
+        origin=item.origin(),
     )
 
 

@@ -1,5 +1,6 @@
 """Finding DICOM files, and reading their attributes and pixels quickly."""
 
+import hashlib
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -65,6 +66,11 @@ class Slice:
         if value is None:
             raise InputError(f"{self.path}: It has no {keyword}. Export the series again.")
         return value
+
+    def origin(self) -> tuple[str | None, str | None]:
+        values = self.get("PatientID"), self.get("FrameOfReferenceUID")
+        patient, frame = (value and hashlib.sha256(str(value).encode()).hexdigest() for value in values)
+        return patient, frame
 
     def private(self, tag: int, creator: str) -> str | None:
         """A private value as text, unless its block belongs to someone other than `creator`."""

@@ -41,7 +41,7 @@ def enhance(
     if "ct" in manifest.inputs:
         if ct is None:
             raise InputError(f"The model {manifest.name} needs a CT. Give --ct.")
-        images["ct"] = scale_ct(view.apply(ct_on(ct, pet.geometry, body)), scaling)
+        images["ct"] = scale_ct(view.apply(ct_on(ct, pet, body)), scaling)
     elif ct is not None:
         warn(f"The model {manifest.name} takes no CT, so the CT was not used.")
     folds = load_folds(bundle, choose_device(device))

@@ -108,7 +108,7 @@ def prepare(
         warn("No blood pool was found, so a typical blood level was assumed; that about doubles the error. Give --blood-mask.")
     box = grown(bounding_box(body), _MARGIN_MM / grid.spacing, grid.shape)
     timing = Timing(series.timing.start_s[:, box[0]], series.timing.duration_s[:, box[0]])
-    hounsfield = ct and ct_on(ct, grid, body)[box]
+    hounsfield = ct and ct_on(ct, mean, body)[box]
     study = LateStudy(finite(series.slab(*box)), timing, grid.spacing, population, level, hounsfield)
     view = AxialView.of(grid)
     images = {name: view.apply(image) for name, image in features(study).items()}

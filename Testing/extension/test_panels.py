@@ -74,7 +74,7 @@ def test_a_dicom_study_survives_saving_the_scene(open_panel, reopen, tmp_path):
 def test_enhancement(open_panel, screenshot, tmp_path):
     ui = open_panel("PETExtremeEnhance")
     ui.click("Sample")
-    assert "enhance-petct" in ui.click("Apply")
+    assert "enhance-compact (" in ui.click("Apply")
     before, after, difference = map(shown_in, ("Red", "Yellow", "Green"))
     arrays = [slicer.util.arrayFromVolume(node) for node in (before, after, difference)]
     np.testing.assert_allclose(arrays[1] - arrays[0], arrays[2], atol=1e-5)
@@ -83,7 +83,7 @@ def test_enhancement(open_panel, screenshot, tmp_path):
     assert after.GetDisplayNode().GetWindow() == 9
     screenshot(ui, "PETExtremeEnhance")
     ui.click("Save", str(tmp_path / "e.nii.gz"))
-    assert "enhance-petct" in sp.read_volume(tmp_path / "e.nii.gz").scan.made_by
+    assert "enhance-compact (" in sp.read_volume(tmp_path / "e.nii.gz").scan.made_by
     assert user.installs[-1][2] == "ShortPET"
     assert f"numpy=={np.__version__}" in user.installs[-1][1]
 
@@ -105,7 +105,7 @@ def test_cancelling_and_closing_the_scene_stop_the_worker(open_panel, scene, tmp
     ui.type("bundle", tmp_path / "tuned")
     ui.type("minutes", 0.001)
     ui.choose("preset", "compact-pet")
-    ui.click("Train")
+    assert ui.click("Train") == "Finished."
     assert ui.panel.form["model"] == str(tmp_path / "tuned")
     assert (tmp_path / "tuned/fold0.safetensors").is_file()
 
