@@ -15,7 +15,12 @@ from PETExtremeEnhanceLib.logic import PETExtremeEnhanceLogic  # noqa: E402
 from PETExtremeEnhanceLib.selftest import PETExtremeEnhanceTest  # noqa: E402
 from PETExtremeEnhanceLib.widget import PETExtremeEnhanceWidget  # noqa: E402
 
-__all__ = ["PETExtremeEnhance", "PETExtremeEnhanceLogic", "PETExtremeEnhanceTest", "PETExtremeEnhanceWidget"]
+__all__ = [
+    "PETExtremeEnhance",
+    "PETExtremeEnhanceLogic",
+    "PETExtremeEnhanceTest",
+    "PETExtremeEnhanceWidget",
+]
 
 
 class PETExtremeEnhance(ScriptedLoadableModule):

@@ -106,7 +106,9 @@ def late_summary(curve, blood, start, end):
 
 def match_late_medians(fitted, curves, bloods, typical, start, end):
     """Medians of separate rates need not give the median Ki and level, so solve for those."""
-    wanted = np.median([late_summary(c, b, start, end) for c, b in zip(curves, bloods, strict=True)], axis=0)
+    wanted = np.median(
+        [late_summary(c, b, start, end) for c, b in zip(curves, bloods, strict=True)], axis=0
+    )
 
     def effect(uptake, free, vessel):
         response = TissueResponse(uptake, fitted["loss"], free, fitted["exchange"], vessel)
@@ -123,7 +125,9 @@ def frame_bases(values, start, end):
     time = np.arange(0, end[-1] + 1)
     fine = np.diff(np.interp(time, np.r_[0, end], np.r_[0, np.cumsum(values * (end - start))]))
     blood = InputFunction(time, np.r_[0, fine])
-    bases = {r: InputFunction(time, washed_out(blood, r)).mean(start, end) for r in LOSSES + EXCHANGES}
+    bases = {
+        r: InputFunction(time, washed_out(blood, r)).mean(start, end) for r in LOSSES + EXCHANGES
+    }
     return {**bases, "blood": values}
 
 
@@ -160,7 +164,9 @@ def main(folder):
         },
         "tissues": tissues,
     }
-    rounded = json.loads(json.dumps(statistics), parse_float=lambda text: float(f"{float(text):.4g}"))
+    rounded = json.loads(
+        json.dumps(statistics), parse_float=lambda text: float(f"{float(text):.4g}")
+    )
     print(json.dumps(rounded, indent=1))
 
 

@@ -48,7 +48,17 @@ def main(arguments):
         inputs.mkdir(parents=True, exist_ok=True)
         cohort = [real_cohort(data, inputs)] if task == "enhance" else []
         anatomy = [named_anatomy(data, subject, inputs) for subject in TRAINING_ANATOMY]
-        command = ["train", task, *cohort, "--preset", preset, "--anatomy", *anatomy, "-o", out / model]
+        command = [
+            "train",
+            task,
+            *cohort,
+            "--preset",
+            preset,
+            "--anatomy",
+            *anatomy,
+            "-o",
+            out / model,
+        ]
         if status := shortpet([*map(str, command), *(o.format(model=model) for o in options)]):
             return status
         shutil.rmtree(inputs)

@@ -21,7 +21,7 @@ from shortpet.core.options import ScanOptions
 from shortpet.core.units import Unit
 from shortpet.core.volume import Volume
 from shortpet.imaging.body import body_mask
-from shortpet.imaging.smoothing import smooth
+from shortpet.imaging.smoothing import best_smoothed
 from shortpet.io.images import read_ct, read_volume
 from shortpet.learning.enhance.predict import enhance
 from shortpet.simulate.lesions import draw_lesion, plant, random_sites
@@ -41,6 +41,8 @@ class Trial:
     reference: np.ndarray
     ct: Volume | None
     lesions: list
+    peaks: tuple = (4, 10)
+    """A lesion counts if its SUVmax on the reference lies here."""
 
 
 def with_lesions(pet, rng, count, peaks=(4, 10), diameters=(9, 20), resolution_mm=5):
@@ -83,7 +85,7 @@ def trials(data):
         for resolution_mm, diameters in ((2, (8, 14)), (6, (20, 40))):
             hot, foci = with_lesions(pet, rng, count // 8, (20, 100), diameters, resolution_mm)
             both = [Trial(hot, hot.voxels, ct, foci), scanned(hot, ct, foci, SCANNERS[0], rng)]
-            groups.setdefault((group, "hot"), []).extend(both)
+            groups.setdefault((group, "hot"), []).extend(replace(t, peaks=(10, 200)) for t in both)
     return groups
 
 
@@ -98,6 +100,8 @@ def score(group, method):
         invented.append(ndimage.label(spots, np.ones((3, 3, 3)))[1])
         for lesion in trial.lesions:
             ours, true, inside = image[lesion.box], reference[lesion.box], lesion.share >= 0.4
+            if trial.peaks[0] > true[inside].max() or true[inside].max() > trial.peaks[1]:
+                continue
             around = np.median(true[lesion.share < 0.02])
             errors.append(ours[inside].max() - true[inside].max())
             kept.append(ours[inside].max() - around >= (true[inside].max() - around) / 2)
@@ -116,8 +120,8 @@ def score(group, method):
 
 
 def best_gaussian(trial):
-    options = (smooth(trial.short.voxels, trial.short.geometry.spacing, mm) for mm in range(4, 17))
-    return min(options, key=lambda image: np.mean((image - trial.reference) ** 2))
+    short = trial.short
+    return best_smoothed(short.voxels, trial.reference, body_mask(short), short.geometry.spacing)
 
 
 def shifted(ct):

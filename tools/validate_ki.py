@@ -30,7 +30,12 @@ from shortpet.simulate.patient import Patient, draw_patient
 from shortpet.simulate.tissues import Tissue
 
 STARTS, NOISE, SPACING = np.array([2700.0, 3000, 3300]), 0.12, (4.0, 4.07, 4.07)
-ORGANS = {"brain": Tissue.GREY_MATTER, "liver": Tissue.LIVER, "lung": Tissue.LUNG, "heart": Tissue.MYOCARDIUM}
+ORGANS = {
+    "brain": Tissue.GREY_MATTER,
+    "liver": Tissue.LIVER,
+    "lung": Tissue.LUNG,
+    "heart": Tissue.MYOCARDIUM,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +50,8 @@ class Replay(Patient):
 
 def held_out_people(folder):
     frames, subjects, idif, tacs = (
-        pd.read_csv(folder / f"{name}.tsv", sep="\t", index_col=0) for name in ("frames", "subjects", "idif", "tacs")
+        pd.read_csv(folder / f"{name}.tsv", sep="\t", index_col=0)
+        for name in ("frames", "subjects", "idif", "tacs")
     )
     start = frames.start_s.to_numpy(float)
     end = start + frames.duration_s.to_numpy(float)
@@ -55,10 +61,17 @@ def held_out_people(folder):
 
         def curve(rows, person=person):
             values = rows.loc[person].filter(regex=r"^f\d\d$").to_numpy(float)
-            return InputFunction.from_frame_means(start, end, values / subjects.suv_denominator[person])
+            return InputFunction.from_frame_means(
+                start, end, values / subjects.suv_denominator[person]
+            )
 
-        curves = {Tissue[t.upper()]: curve(tacs[(tacs.region == r) & (tacs.erosion == 1)]) for t, r in regions.items()}
-        curves[Tissue.BLOOD] = curve(idif.query("segment == 'descending_upper' and voi == 'full_3px'"))
+        curves = {
+            Tissue[t.upper()]: curve(tacs[(tacs.region == r) & (tacs.erosion == 1)])
+            for t, r in regions.items()
+        }
+        curves[Tissue.BLOOD] = curve(
+            idif.query("segment == 'descending_upper' and voi == 'full_3px'")
+        )
         yield curves
 
 
@@ -66,7 +79,9 @@ def patients(data):
     for index, curves in enumerate(held_out_people(data / "curves/total-body-fdg")):
         patient = draw_patient(np.random.default_rng([7, index]), SPACING, lesions=8)
         time = np.arange(0, 4202.0, 2)
-        blood = InputFunction(time, curves[Tissue.BLOOD].mean(np.maximum(time - 1, 0), np.minimum(time + 1, 4200)))
+        blood = InputFunction(
+            time, curves[Tissue.BLOOD].mean(np.maximum(time - 1, 0), np.minimum(time + 1, 4200))
+        )
         fields = {name: getattr(patient, name) for name in Patient.__dataclass_fields__}
         yield "replay", Replay(**{**fields, "blood": blood}, measured=curves)
     for index in range(20):
@@ -101,11 +116,18 @@ def run(patient, rng, bundle):
         "network": result.ki.voxels,
         "scaled SUV": frames.mean(axis=0),
         "blood-scaled SUV": frames.mean(axis=0) / level,
-        "population Patlak": PatlakSolver(population_input().scaled(level), study.timing).solve(frames)[0],
+        "population Patlak": PatlakSolver(population_input().scaled(level), study.timing).solve(
+            frames
+        )[0],
     }
-    means = [{"region": name, **{m: x[box][mask].mean() for m, x in images.items()}} for name, box, mask in regions_of(patient)]
+    means = [
+        {"region": name, **{m: x[box][mask].mean() for m, x in images.items()}}
+        for name, box, mask in regions_of(patient)
+    ]
     patlak = PatlakSolver(patient.blood, study.timing).solve(frames)[0]
-    best = min(np.mean((smooth(patlak, SPACING, mm) - truth)[body] ** 2) for mm in (6, 8, 10, 12, 15, 18))
+    best = min(
+        np.mean((smooth(patlak, SPACING, mm) - truth)[body] ** 2) for mm in (6, 8, 10, 12, 15, 18)
+    )
     error = (result.ki.voxels - truth)[body]
     true_level = patient.blood.mean(2700, 3600) / population_input().mean(2700, 3600)
     return means, {
@@ -126,10 +148,15 @@ def main(data, bundle=None):
     # The SUV predictors get their best single factor, fitted to these very regions.
     for method in ("scaled SUV", "blood-scaled SUV"):
         inverses = 1 / ratios[method].quantile(np.linspace(0.02, 0.98, 97)).to_numpy()
-        ratios[method] *= min(inverses, key=lambda factor, m=method: (ratios[m] * factor - 1).abs().mean())
+        ratios[method] *= min(
+            inverses, key=lambda factor, m=method: (ratios[m] * factor - 1).abs().mean()
+        )
     errors = 100 * (ratios - 1).abs()
     print("Mean absolute regional error, %\n", errors.groupby(level=[0, 1]).mean().round(1))
-    print("Median signed error of the network, %\n", (100 * (ratios.network - 1)).groupby(level=[0, 1]).median().round(1))
+    print(
+        "Median signed error of the network, %\n",
+        (100 * (ratios.network - 1)).groupby(level=[0, 1]).median().round(1),
+    )
     print(pd.DataFrame(voxelwise).groupby("group").mean().round(2))
 
 

@@ -18,21 +18,30 @@ _DIFFERENCE_SUV = 2.0
 
 
 class PETExtremeEnhanceLogic(ShortPETLogic):
-    def loadSampleData(self, voxelMm: float = 4.0, depthsMm: tuple[float, float] = (0, 1000)) -> tuple[Node, Node]:
+    def loadSampleData(
+        self, voxelMm: float = 4.0, depthsMm: tuple[float, float] = (0, 1000)
+    ) -> tuple[Node, Node]:
         """A simulated 30-second PET, and its CT."""
         from shortpet.simulate.cases import sample_case
 
         case = sample_case(voxelMm, depthsMm)
-        return add_image(self.scene, case.static(noise=0.55), "Sample short PET"), add_image(self.scene, case.ct, "Sample CT")
+        return add_image(self.scene, case.static(noise=0.55), "Sample short PET"), add_image(
+            self.scene, case.ct, "Sample CT"
+        )
 
     def startEnhance(self, petNode: Node, ctNode: Node = None, **options: Any) -> Task:
         pet, name = volume_of(petNode), petNode.GetName()
         task = Task(needs_torch=True)
         output = task.folder / "enhanced.nii"
-        inputs = {"pet": task.export(petNode, pet), "ct": ctNode and task.export(ctNode, ct_of(ctNode))}
+        inputs = {
+            "pet": task.export(petNode, pet),
+            "ct": ctNode and task.export(ctNode, ct_of(ctNode)),
+        }
 
         def load() -> Node:
-            node = add_image(self.scene, replace(read_volume(output), geometry=pet.geometry), f"{name} enhanced")
+            node = add_image(
+                self.scene, replace(read_volume(output), geometry=pet.geometry), f"{name} enhanced"
+            )
             link_inputs(node, pet=petNode, ct=ctNode)
             return node
 
@@ -46,11 +55,21 @@ class PETExtremeEnhanceLogic(ShortPETLogic):
         """Before, after and their difference, in linked views and one window. Returns the three."""
         before, enhanced = inputs_of(enhancedNode, "pet")[0], volume_of(enhancedNode)
         suv: Volume = to_suv(volume_of(before))
-        if own_sidecar(before).get("Units") != suv.unit.value or not suv.geometry.matches(enhanced.geometry):
-            before = enhancedNode.GetNodeReference("before") or add_image(self.scene, suv, f"{before.GetName()} SUV")
+        if own_sidecar(before).get("Units") != suv.unit.value or not suv.geometry.matches(
+            enhanced.geometry
+        ):
+            before = enhancedNode.GetNodeReference("before") or add_image(
+                self.scene, suv, f"{before.GetName()} SUV"
+            )
         if not (difference := enhancedNode.GetNodeReference("difference")):
-            difference = add_node(self.scene, "ScalarVolume", f"{enhancedNode.GetName()} minus input")
-            set_voxels(difference, enhanced.voxels - resample(suv.voxels, suv.geometry, enhanced.geometry, 0), enhanced.geometry)
+            difference = add_node(
+                self.scene, "ScalarVolume", f"{enhancedNode.GetName()} minus input"
+            )
+            set_voxels(
+                difference,
+                enhanced.voxels - resample(suv.voxels, suv.geometry, enhanced.geometry, 0),
+                enhanced.geometry,
+            )
             display.style_difference(difference, _DIFFERENCE_SUV)
         for role, node in (("before", before), ("difference", difference)):
             enhancedNode.SetNodeReferenceID(role, node.GetID())

@@ -18,19 +18,44 @@ GROUPS = (
         "Scan",
         [
             LOAD_PET,
-            Field("pet", "Short PET", "node", "An attenuation-corrected FDG scan with voxels of 1.5-5.5 mm.", [VOLUME]),
+            Field(
+                "pet",
+                "Short PET",
+                "node",
+                "An attenuation-corrected FDG scan with voxels of 1.5-5.5 mm.",
+                [VOLUME],
+            ),
             Readout("scan"),
-            Field("ct", "CT", "node", "The CT of the same scan, on any grid.", [VOLUME], "None: use the PET-only model"),
+            Field(
+                "ct",
+                "CT",
+                "node",
+                "The CT of the same scan, on any grid.",
+                [VOLUME],
+                "None: use the PET-only model",
+            ),
         ],
     ),
     scan_group(SCAN_FIELDS),
     Group(
         "Enhance",
         [
-            [Button("Apply", "Apply", "Make the enhanced image. It is synthetic, and is marked as such.")],
             [
-                Button("Show", "Show before and after", "Linked views in one SUV window, with the difference."),
-                Button("Save", "Save...", "Write the enhanced image with its unit, dose and origin."),
+                Button(
+                    "Apply",
+                    "Apply",
+                    "Make the enhanced image. It is synthetic, and is marked as such.",
+                )
+            ],
+            [
+                Button(
+                    "Show",
+                    "Show before and after",
+                    "Linked views in one SUV window, with the difference.",
+                ),
+                Button(
+                    "Save", "Save...", "Write the enhanced image with its unit, dose and origin."
+                ),
             ],
         ],
     ),

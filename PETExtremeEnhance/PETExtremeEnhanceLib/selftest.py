@@ -14,7 +14,10 @@ class PETExtremeEnhanceTest(selftest.ShortPETTest):
     def test_a_corrected_weight_rescales_suv(self) -> None:
         logic = PETExtremeEnhanceLogic()
         pet, _ = logic.loadSampleData(5, _CHEST_AND_LIVER_MM)
-        before, weight = float(slicer.util.arrayFromVolume(pet).max()), volume_of(pet).scan.weight_kg or 0
+        before, weight = (
+            float(slicer.util.arrayFromVolume(pet).max()),
+            volume_of(pet).scan.weight_kg or 0,
+        )
         logic.correctScan(pet, weight_kg=1.25 * weight)
         self.assertAlmostEqual(slicer.util.arrayFromVolume(pet).max() / before, 1.25, places=4)
 
@@ -25,8 +28,13 @@ class PETExtremeEnhanceTest(selftest.ShortPETTest):
         logic = PETExtremeEnhanceLogic()
         pet, ct = logic.loadSampleData(5, _CHEST_AND_LIVER_MM)
         node = logic.enhance(pet, ct)
-        truth, enhanced = sample_case(5, _CHEST_AND_LIVER_MM).static(noise=0).voxels, volume_of(node)
-        errors = [np.mean((image - truth) ** 2) for image in (volume_of(pet).voxels, enhanced.voxels)]
+        truth, enhanced = (
+            sample_case(5, _CHEST_AND_LIVER_MM).static(noise=0).voxels,
+            volume_of(node),
+        )
+        errors = [
+            np.mean((image - truth) ** 2) for image in (volume_of(pet).voxels, enhanced.voxels)
+        ]
         self.assertGreater(10 * np.log10(errors[0] / errors[1]), 6)
         self.assertAlmostEqual(enhanced.voxels.sum() / truth.sum(), 1, delta=0.03)
         self.assertIn("enhance", enhanced.scan.made_by)

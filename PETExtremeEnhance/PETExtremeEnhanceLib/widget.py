@@ -38,7 +38,9 @@ class PETExtremeEnhanceWidget(PetPanel):
         return "The PET and the CT are the same volume." if same else self.needsPet()
 
     def onApply(self) -> str:
-        task = self.logic.startEnhance(self.form["pet"], self.form["ct"], **self.form.options("model", "device"))
+        task = self.logic.startEnhance(
+            self.form["pet"], self.form["ct"], **self.form.options("model", "device")
+        )
         return self.run(task, self._enhanced)
 
     def _enhanced(self, node: Node) -> None:
@@ -52,7 +54,9 @@ class PETExtremeEnhanceWidget(PetPanel):
 
     def onShow(self) -> None:
         self.removeObservers(self._shareWindow)
-        self._pair = [node.GetDisplayNode() for node in self.logic.showComparison(self.form["result"])[:2]]
+        self._pair = [
+            node.GetDisplayNode() for node in self.logic.showComparison(self.form["result"])[:2]
+        ]
         for shown in self._pair:
             self.addObserver(shown, vtk.vtkCommand.ModifiedEvent, self._shareWindow)
 
@@ -64,7 +68,9 @@ class PETExtremeEnhanceWidget(PetPanel):
         return None if self.form["result"] else "Nothing has been enhanced yet."
 
     def onSave(self) -> str | None:
-        if path := qt.QFileDialog.getSaveFileName(self.parent, "Save", "enhanced.nii.gz", "Images (*.nii.gz *.nrrd *.dcm)"):
+        if path := qt.QFileDialog.getSaveFileName(
+            self.parent, "Save", "enhanced.nii.gz", "Images (*.nii.gz *.nrrd *.dcm)"
+        ):
             self.logic.saveImage(self.form["result"], path)
             return f"Wrote {path}."
         return None

@@ -68,22 +68,41 @@ def _own_pool(node: Node, grid: Geometry) -> Node:
 class PETKineticAILogic(ShortPETLogic):
     def loadStudy(self, paths: PathName | Sequence[PathName], **options: Any) -> list[Node]:
         """A sequence node for each grid of a dynamic study, in order of time; a static scan as a volume."""
-        files, scan = [Path(p) for p in ([paths] if isinstance(paths, str | PathLike) else paths)], ScanOptions(**options)
+        files, scan = (
+            [Path(p) for p in ([paths] if isinstance(paths, str | PathLike) else paths)],
+            ScanOptions(**options),
+        )
         prepare_reading(files)
         stored = read_stored(files, scan, "kinetics")
-        parts = sorted(by_grid(as_study(calibrate(stored, scan))), key=lambda part: part.timing.end_s.max())
+        parts = sorted(
+            by_grid(as_study(calibrate(stored, scan))), key=lambda part: part.timing.end_s.max()
+        )
         names = [f"{name_of(files[0])} early"] * (len(parts) - 1) + [name_of(files[-1])]
         images = [part if len(part) > 1 else part.frame(0) for part in parts]
-        return [add_image(self.scene, image, name, stored[-1]) for image, name in zip(images, names, strict=True)]
+        return [
+            add_image(self.scene, image, name, stored[-1])
+            for image, name in zip(images, names, strict=True)
+        ]
 
-    def loadSampleData(self, voxelMm: float = 5.0, depthsMm: tuple[float, float] = (0, 1000)) -> list[Node]:
+    def loadSampleData(
+        self, voxelMm: float = 5.0, depthsMm: tuple[float, float] = (0, 1000)
+    ) -> list[Node]:
         """A simulated blood-pool bed and thirteen passes."""
         from shortpet.simulate.cases import sample_case
 
         study = sample_case(voxelMm, depthsMm).dynamic(noise=0.1)
-        return [add_image(self.scene, part, name) for part, name in zip(study, ("Sample blood-pool bed", "Sample passes"), strict=True)]
+        return [
+            add_image(self.scene, part, name)
+            for part, name in zip(study, ("Sample blood-pool bed", "Sample passes"), strict=True)
+        ]
 
-    def findInputFunction(self, study: Study, bloodNode: Node = None, point: ArrayLike | None = None, populationInput: bool = False) -> tuple[Node, Node]:
+    def findInputFunction(
+        self,
+        study: Study,
+        bloodNode: Node = None,
+        point: ArrayLike | None = None,
+        populationInput: bool = False,
+    ) -> tuple[Node, Node]:
         """The blood pool as an editable segmentation, and a chart of its curve.
 
         It is read in `bloodNode`, around the world `point`, or in the aorta, which is then found.
@@ -93,33 +112,56 @@ class PETKineticAILogic(ShortPETLogic):
         own = None if point is not None else _own_pool(bloodNode, grid)
         found = input_from_image(series, own and segments_of(own, grid), point, populationInput)
         if bloodNode is None or point is not None:
-            bloodNode = add_segmentation(self.scene, "Blood pool", Segments(found.pool.grid, [found.pool.segment]))
+            bloodNode = add_segmentation(
+                self.scene, "Blood pool", Segments(found.pool.grid, [found.pool.segment])
+            )
             if point is None:
                 bloodNode.SetAttribute(_AS_FOUND, _checksum(bloodNode, grid))
-        return bloodNode, self._inputChart(found.curve, {"Samples": (found.samples.middle_s / 60, found.samples.values)})
+        return bloodNode, self._inputChart(
+            found.curve, {"Samples": (found.samples.middle_s / 60, found.samples.values)}
+        )
 
     def plotBloodFile(self, path: PathName, **options: Any) -> Node:
         return self._inputChart(read_blood(path, BloodOptions(**options)), {})
 
     def _inputChart(self, curve: InputFunction, samples: dict[str, Any]) -> Node:
         line = {"Input function": (curve.time_s / 60, curve.values)}
-        return draw_chart(self.scene, "Input function", f"From {curve.source}", (_MINUTES, curve.unit.value), line, samples)
+        return draw_chart(
+            self.scene,
+            "Input function",
+            f"From {curve.source}",
+            (_MINUTES, curve.unit.value),
+            line,
+            samples,
+        )
 
     def _addMaps(self, task: Task, study: Study, main: str) -> Node:
         prefix = as_list(study)[-1].GetName()
         paths = sorted(task.output.glob("*.nii"), key=lambda path: path.stem != main)
-        nodes = {path.stem: add_image(self.scene, read_volume(path), f"{prefix} {path.stem}") for path in paths}
+        nodes = {
+            path.stem: add_image(self.scene, read_volume(path), f"{prefix} {path.stem}")
+            for path in paths
+        }
         for role, node in nodes.items():
             if role != main:
                 nodes[main].SetNodeReferenceID(role, node.GetID())
         link_inputs(nodes[main], study=[node for node in as_list(study) if node.GetScene()])
         return nodes[main]
 
-    def startFitPatlak(self, study: Study, inputFunction: PathName | None = None, bloodNode: Node = None, segmentationNode: Node = None, **options: Any) -> Task:
+    def startFitPatlak(
+        self,
+        study: Study,
+        inputFunction: PathName | None = None,
+        bloodNode: Node = None,
+        segmentationNode: Node = None,
+        **options: Any,
+    ) -> Task:
         task, series = Task(), _series(study)
         grid = _latest_grid(series)
         inputs = {
-            "pet": [task.export(node, part) for node, part in zip(as_list(study), series, strict=True)],
+            "pet": [
+                task.export(node, part) for node, part in zip(as_list(study), series, strict=True)
+            ],
             "input_function": inputFunction,
             "blood_mask": task.export_segments(_own_pool(bloodNode, grid), grid),
             "segments": task.export_segments(segmentationNode, grid),
@@ -127,23 +169,51 @@ class PETKineticAILogic(ShortPETLogic):
         }
 
         def load() -> Node:
-            ki, curve = self._addMaps(task, study, "ki"), read_blood(task.output / "input_function.tsv")
-            columns = [Column("time", "Time", "s", "After injection"), Column("activity", "Input", curve.unit.value, curve.kind)]
-            rows = [{"time": t, "activity": value} for t, value in zip(curve.time_s.tolist(), curve.values.tolist(), strict=True)]
-            ki.SetNodeReferenceID("input_function", add_table(self.scene, Table("", columns, rows), f"{ki.GetName()} input").GetID())
+            ki, curve = (
+                self._addMaps(task, study, "ki"),
+                read_blood(task.output / "input_function.tsv"),
+            )
+            columns = [
+                Column("time", "Time", "s", "After injection"),
+                Column("activity", "Input", curve.unit.value, curve.kind),
+            ]
+            rows = [
+                {"time": t, "activity": value}
+                for t, value in zip(curve.time_s.tolist(), curve.values.tolist(), strict=True)
+            ]
+            ki.SetNodeReferenceID(
+                "input_function",
+                add_table(self.scene, Table("", columns, rows), f"{ki.GetName()} input").GetID(),
+            )
             return self.attachTables(task, ki.GetName(), ki)
 
         return task.start("patlak", {**inputs, **options}, load)
 
-    def fitPatlak(self, study: Study, inputFunction: PathName | None = None, bloodNode: Node = None, segmentationNode: Node = None, **options: Any) -> Node:
+    def fitPatlak(
+        self,
+        study: Study,
+        inputFunction: PathName | None = None,
+        bloodNode: Node = None,
+        segmentationNode: Node = None,
+        **options: Any,
+    ) -> Node:
         """The Ki volume, per minute. With neither a blood file nor `bloodNode`, the aorta is found.
 
         The other results are its references, named like the command's files:
         `ki.GetNodeReference("intercept")`, "ki_se", "input_function", "kinetics", "report".
         """
-        return self.startFitPatlak(study, inputFunction, bloodNode, segmentationNode, **options).wait()
+        return self.startFitPatlak(
+            study, inputFunction, bloodNode, segmentationNode, **options
+        ).wait()
 
-    def startPredictKi(self, study: Study, ctNode: Node = None, bloodNode: Node = None, lastFrames: int | None = None, **options: Any) -> Task:
+    def startPredictKi(
+        self,
+        study: Study,
+        ctNode: Node = None,
+        bloodNode: Node = None,
+        lastFrames: int | None = None,
+        **options: Any,
+    ) -> Task:
         task, nodes = Task(needs_torch=True), as_list(study)
         series = _series(nodes)
         if lastFrames:
@@ -153,35 +223,81 @@ class PETKineticAILogic(ShortPETLogic):
             "ct": ctNode and task.export(ctNode, ct_of(ctNode)),
             "blood_mask": task.export_segments(bloodNode, _latest_grid(series)),
         }
-        return task.start("predict-ki", {**inputs, "format": "nii", **options}, lambda: self._addMaps(task, study, "ki_predicted"))
+        return task.start(
+            "predict-ki",
+            {**inputs, "format": "nii", **options},
+            lambda: self._addMaps(task, study, "ki_predicted"),
+        )
 
-    def predictKi(self, study: Study, ctNode: Node = None, bloodNode: Node = None, lastFrames: int | None = None, **options: Any) -> Node:
+    def predictKi(
+        self,
+        study: Study,
+        ctNode: Node = None,
+        bloodNode: Node = None,
+        lastFrames: int | None = None,
+        **options: Any,
+    ) -> Node:
         """The predicted Ki volume, which refers to its "ki_predicted_uncertainty"."""
         return self.startPredictKi(study, ctNode, bloodNode, lastFrames, **options).wait()
 
-    def plotRegion(self, kiNode: Node, point: ArrayLike, segmentationNode: Node = None) -> tuple[Node, Node]:
+    def plotRegion(
+        self, kiNode: Node, point: ArrayLike, segmentationNode: Node = None
+    ) -> tuple[Node, Node]:
         """Charts of the curve and the Patlak plot of the segment at a world point, or else of that voxel."""
-        blood_table, frames = (kiNode.GetNodeReference(role) for role in ("input_function", "frames"))
+        blood_table, frames = (
+            kiNode.GetNodeReference(role) for role in ("input_function", "frames")
+        )
         if not (blood_table and frames):
-            raise InputError("The fit's input function or frames table is no longer in the scene. Fit again.")
+            raise InputError(
+                "The fit's input function or frames table is no longer in the scene. Fit again."
+            )
         table = table_of(blood_table)
-        blood = InputFunction(np.array(table["time"]), np.array(table["activity"]), Unit(table.columns[1].unit))
+        blood = InputFunction(
+            np.array(table["time"]), np.array(table["activity"]), Unit(table.columns[1].unit)
+        )
         series = [convert(part, blood.unit) for part in _series(inputs_of(kiNode, "study"))]
         grid = _latest_grid(series)
         if not grid.contains(point):
             raise InputError("The point lies outside the study.")
-        index = np.clip(np.rint(grid.to_index(point)).astype(int), 0, np.subtract(grid.shape, 1)).tolist()
-        voxel = Segment.from_mask("Voxel ({2}, {1}, {0})".format(*index), np.ones((1, 1, 1), bool), index)
-        drawn = [s for s in segments_of(segmentationNode, grid) if s.overlap(voxel)] if segmentationNode else []
+        index = np.clip(
+            np.rint(grid.to_index(point)).astype(int), 0, np.subtract(grid.shape, 1)
+        ).tolist()
+        voxel = Segment.from_mask(
+            "Voxel ({2}, {1}, {0})".format(*index), np.ones((1, 1, 1), bool), index
+        )
+        drawn = (
+            [s for s in segments_of(segmentationNode, grid) if s.overlap(voxel)]
+            if segmentationNode
+            else []
+        )
         curve = region_curve(series, min(drawn, key=lambda s: s.voxel_count, default=voxel), grid)
         rows = table_of(frames).rows
-        fitted, dropped = ([60.0 * np.array([row["start_min"], row["end_min"]]) for row in rows if row["use"] == use] for use in ("fitted", "dropped"))
+        fitted, dropped = (
+            [
+                60.0 * np.array([row["start_min"], row["end_min"]])
+                for row in rows
+                if row["use"] == use
+            ]
+            for use in ("fitted", "dropped")
+        )
         for start, end in dropped:
             curve = curve.select((curve.middle_s < start) | (curve.middle_s > end))
         plot = RegionPatlak.of(curve, blood, (fitted[0][0], fitted[-1][1]))
-        activity = draw_chart(self.scene, "Time-activity curve", curve.name, (_MINUTES, blood.unit.value), {}, {curve.name: (curve.middle_s / 60, curve.values)})
+        activity = draw_chart(
+            self.scene,
+            "Time-activity curve",
+            curve.name,
+            (_MINUTES, blood.unit.value),
+            {},
+            {curve.name: (curve.middle_s / 60, curve.values)},
+        )
         ends, line = np.array([0, np.nanmax(plot.x)]), plot.line
         title = f"{curve.name}: Ki {line[0]:.5f} ± {line[2]:.5f} /min" if line else curve.name
-        points = {"Fitted": (plot.x[plot.fitted], plot.y[plot.fitted]), "Not fitted": (plot.x[~plot.fitted], plot.y[~plot.fitted])}
+        points = {
+            "Fitted": (plot.x[plot.fitted], plot.y[plot.fitted]),
+            "Not fitted": (plot.x[~plot.fitted], plot.y[~plot.fitted]),
+        }
         fit = {"Fit": (ends, line[0] * ends + line[1])} if line else {}
-        return activity, draw_chart(self.scene, "Patlak plot", title, ("Patlak time, min", "Tissue / input"), fit, points)
+        return activity, draw_chart(
+            self.scene, "Patlak plot", title, ("Patlak time, min", "Tissue / input"), fit, points
+        )

@@ -37,4 +37,6 @@ class PETKineticAITest(selftest.ShortPETTest):
     def test_three_passes_predict_the_tumour(self) -> None:
         self.requireWorker(torch=True)
         logic = PETKineticAILogic()
-        self.assertTumourKi(logic.predictKi(logic.loadSampleData(*_SAMPLE)[-1], lastFrames=3), within=0.15)
+        self.assertTumourKi(
+            logic.predictKi(logic.loadSampleData(*_SAMPLE)[-1], lastFrames=3), within=0.15
+        )

@@ -23,7 +23,11 @@ class PETKineticAIWidget(PetPanel):
         return list(dict.fromkeys(as_list([self.form["early"], self.form["pet"]])))
 
     def preselect(self) -> None:
-        sequences = [n for n in nodes_of(self.logic.scene, "Sequence") if n.GetDataNodeClassName() == "vtkMRMLScalarVolumeNode"]
+        sequences = [
+            n
+            for n in nodes_of(self.logic.scene, "Sequence")
+            if n.GetDataNodeClassName() == "vtkMRMLScalarVolumeNode"
+        ]
         self.form["pet"] = self.form["pet"] or next(reversed(sequences), None)
         super().preselect()
 
@@ -34,7 +38,15 @@ class PETKineticAIWidget(PetPanel):
 
     def _select(self, nodes: list[Node]) -> None:
         """What belonged to the last study must not carry over."""
-        for name in ("blood_mask", "input_function", "segments", "ct", "result", "drop_frames", "glucose_mmol_l"):
+        for name in (
+            "blood_mask",
+            "input_function",
+            "segments",
+            "ct",
+            "result",
+            "drop_frames",
+            "glucose_mmol_l",
+        ):
             self.form[name] = None
         self.form["pet"], self.form["early"] = nodes[-1], nodes[0] if len(nodes) > 1 else None
 
@@ -46,7 +58,11 @@ class PETKineticAIWidget(PetPanel):
         display.show(shown_node(self.form["pet"]))
 
     def whyNotFit(self) -> str | None:
-        return self.needsPet() or (None if is_sequence(self.form["pet"]) else "This needs a dynamic study, not a static image.")
+        return self.needsPet() or (
+            None
+            if is_sequence(self.form["pet"])
+            else "This needs a dynamic study, not a static image."
+        )
 
     whyNotShowInput = whyNotClickPool = whyNotFit
 
@@ -55,7 +71,9 @@ class PETKineticAIWidget(PetPanel):
 
     def _showPool(self, point: list[float] | None = None) -> str:
         form = self.form
-        form["blood_mask"], chart = self.logic.findInputFunction(self.studyNodes(), form["blood_mask"], point, bool(form["population_input"]))
+        form["blood_mask"], chart = self.logic.findInputFunction(
+            self.studyNodes(), form["blood_mask"], point, bool(form["population_input"])
+        )
         display.show_chart(chart)
         bounds = [0.0] * 6
         form["blood_mask"].GetRASBounds(bounds)
@@ -65,7 +83,9 @@ class PETKineticAIWidget(PetPanel):
     def onShowInput(self) -> str | None:
         if not self.form["input_function"]:
             return self._showPool()
-        display.show_chart(self.logic.plotBloodFile(self.form["input_function"], **self._bloodFileOptions()))
+        display.show_chart(
+            self.logic.plotBloodFile(self.form["input_function"], **self._bloodFileOptions())
+        )
         return None
 
     def onClickPool(self) -> str:
@@ -73,10 +93,20 @@ class PETKineticAIWidget(PetPanel):
 
     def onFit(self) -> str:
         form = self.form
-        options = form.options("t_star", "population_input", *(field.name for field in FIT_OPTIONS)) | self._bloodFileOptions()
+        options = (
+            form.options("t_star", "population_input", *(field.name for field in FIT_OPTIONS))
+            | self._bloodFileOptions()
+        )
         options["drop_frames"] = (form["drop_frames"] or "").replace(",", " ").split()
         pool = None if form["input_function"] else form["blood_mask"]
-        task = self.logic.startFitPatlak(self.studyNodes(), form["input_function"], pool, form["segments"], report=True, **options)
+        task = self.logic.startFitPatlak(
+            self.studyNodes(),
+            form["input_function"],
+            pool,
+            form["segments"],
+            report=True,
+            **options,
+        )
         return self.run(task, self._fitted)
 
     def _fitted(self, ki: Node) -> None:
@@ -107,7 +137,13 @@ class PETKineticAIWidget(PetPanel):
 
     def onPredict(self) -> str:
         form = self.form
-        task = self.logic.startPredictKi(form["pet"], form["ct"], form["blood_mask"], int(form["frames"]), **form.options("model", "device"))
+        task = self.logic.startPredictKi(
+            form["pet"],
+            form["ct"],
+            form["blood_mask"],
+            int(form["frames"]),
+            **form.options("model", "device"),
+        )
         return self.run(task, self._predicted)
 
     def _predicted(self, predicted: Node) -> None:

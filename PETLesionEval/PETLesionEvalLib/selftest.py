@@ -16,7 +16,10 @@ class PETLesionEvalTest(selftest.ShortPETTest):
     def test_a_clicked_cube_has_its_known_measures(self) -> None:
         voxels, grid = np.ones((40, 40, 40)), Geometry.axial((40, 40, 40), (2, 2, 2))
         voxels[10:20, 10:20, 10:20] = 6
-        logic, pet = PETLesionEvalLogic(), add_image(slicer.mrmlScene, Volume(voxels, grid, Unit.SUV_BW), "Cube")
+        logic, pet = (
+            PETLesionEvalLogic(),
+            add_image(slicer.mrmlScene, Volume(voxels, grid, Unit.SUV_BW), "Cube"),
+        )
         row = table_of(logic.measure(pet, logic.segmentAt(pet, grid.to_ras([14, 14, 14])))).rows[0]
         for name, expected in {"volume_ml": 8, "max": 6, "peak": 6, "tlg": 48}.items():
             self.assertAlmostEqual(row[name], expected, places=4)
@@ -25,7 +28,9 @@ class PETLesionEvalTest(selftest.ShortPETTest):
         self.requireWorker()
         logic = PETLesionEvalLogic()
         nodes = logic.loadSampleData(5)
-        result = logic.percist(nodes["pet"], nodes["followup"], nodes["lesions"], nodes["lesions"], no_report=True)
+        result = logic.percist(
+            nodes["pet"], nodes["followup"], nodes["lesions"], nodes["lesions"], no_report=True
+        )
         row = table_of(result).rows[0]
         self.assertEqual(row["response"], "partial metabolic response")
         self.assertAlmostEqual(row["change_percent"], -50, delta=8)

@@ -17,7 +17,20 @@ from shortpet_slicer.space import Node
 from shortpet_slicer.tables import table_of
 
 _SETTLE_MS = 300
-_SHOWN = ("segment", "volume_ml", "max", "mean", "peak", "tlg", "tbr", "cnr", "category", "visibility", "made_by", "note")
+_SHOWN = (
+    "segment",
+    "volume_ml",
+    "max",
+    "mean",
+    "peak",
+    "tlg",
+    "tbr",
+    "cnr",
+    "category",
+    "visibility",
+    "made_by",
+    "note",
+)
 
 
 class PETLesionEvalWidget(PetPanel):
@@ -31,7 +44,9 @@ class PETLesionEvalWidget(PetPanel):
         self._settled.singleShot, self._settled.interval = True, _SETTLE_MS
         self._settled.connect("timeout()", self._checkTable)
         super().setup()
-        self.form.widgets["measures"].connect("cellClicked(int,int)", lambda *_: self.attempt(self._jump))
+        self.form.widgets["measures"].connect(
+            "cellClicked(int,int)", lambda *_: self.attempt(self._jump)
+        )
 
     def load(self, paths: list[str]) -> None:
         super().load(paths)
@@ -39,7 +54,12 @@ class PETLesionEvalWidget(PetPanel):
 
     def onSample(self) -> None:
         nodes, form = self.logic.loadSampleData(), self.form
-        form["pet"], form["test"], form["segments"], form["test_segments"] = nodes["pet"], nodes["followup"], nodes["lesions"], nodes["lesions"]
+        form["pet"], form["test"], form["segments"], form["test_segments"] = (
+            nodes["pet"],
+            nodes["followup"],
+            nodes["lesions"],
+            nodes["lesions"],
+        )
         display.show(nodes["pet"])
         self.onMeasure()
 
@@ -55,11 +75,21 @@ class PETLesionEvalWidget(PetPanel):
         self._watched, events = (pet, segments), slicer.vtkSegmentation
         self.removeObservers(self._inputChanged)
         if pet and segments:
-            for event in (events.SourceRepresentationModified, events.SegmentAdded, events.SegmentRemoved, events.SegmentModified, events.SegmentsOrderModified):
+            for event in (
+                events.SourceRepresentationModified,
+                events.SegmentAdded,
+                events.SegmentRemoved,
+                events.SegmentModified,
+                events.SegmentsOrderModified,
+            ):
                 self.addObserver(segments, event, self._inputChanged)
-            self.addObserver(pet, slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent, self._inputChanged)
+            self.addObserver(
+                pet, slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent, self._inputChanged
+            )
             for node in (pet, segments):
-                self.addObserver(node, slicer.vtkMRMLTransformableNode.TransformModifiedEvent, self._inputChanged)
+                self.addObserver(
+                    node, slicer.vtkMRMLTransformableNode.TransformModifiedEvent, self._inputChanged
+                )
             self._inputChanged()
 
     def _inputChanged(self, *_: Any) -> None:
@@ -79,7 +109,12 @@ class PETLesionEvalWidget(PetPanel):
         show_table(widgets["measures"], table_of(node).only(_SHOWN) if node else None)
         widgets["measures"].enabled = not self._isStale()
         widgets["stale"].styleSheet = "color: #c77700; font-weight: bold"
-        set_text(widgets["stale"], "Out of date: the segments or the image changed. Press Measure." if self._isStale() else "")
+        set_text(
+            widgets["stale"],
+            "Out of date: the segments or the image changed. Press Measure."
+            if self._isStale()
+            else "",
+        )
         totals = node and not self._isStale() and node.GetNodeReference("totals")
         set_text(widgets["totals"], _in_a_line(table_of(totals)) if totals else "")
         outcome = self.form["outcome"]
@@ -98,26 +133,46 @@ class PETLesionEvalWidget(PetPanel):
 
     def onMeasure(self) -> None:
         form = self.form
-        form["table"] = form["result"] = self.logic.measure(form["pet"], form["segments"], self._type(), form["background"], form["organs"], self._table())
+        form["table"] = form["result"] = self.logic.measure(
+            form["pet"],
+            form["segments"],
+            self._type(),
+            form["background"],
+            form["organs"],
+            self._table(),
+        )
 
     def whyNotClickLesion(self) -> str | None:
         fixed = RULES[self.form["rule"]] is None
-        return self.needsPet() or ("Give the fixed threshold." if fixed and not self.form.parameters.GetParameter("threshold") else None)
+        return self.needsPet() or (
+            "Give the fixed threshold."
+            if fixed and not self.form.parameters.GetParameter("threshold")
+            else None
+        )
 
     def onClickLesion(self) -> str:
         form, percent = self.form, RULES[self.form["rule"]]
         rule = {"percent": percent} if percent else {"threshold": form["threshold"]}
-        return self.pick(lambda at: self._changed(self.logic.segmentAt(form["pet"], at, form["segments"], type=self._type(), **rule)), "Click a lesion.")
+        return self.pick(
+            lambda at: self._changed(
+                self.logic.segmentAt(form["pet"], at, form["segments"], type=self._type(), **rule)
+            ),
+            "Click a lesion.",
+        )
 
     whyNotCandidates = whyNotFindLiver = whyNotClickLiver = PetPanel.needsPet
 
     def onCandidates(self) -> str:
-        self._changed(self.logic.segment(self.form["pet"], self.form["segments"], self.form["reference"]))
+        self._changed(
+            self.logic.segment(self.form["pet"], self.form["segments"], self.form["reference"])
+        )
         return "Click a row to see its candidate, then accept or remove it."
 
     def onFindLiver(self, point: list[float] | None = None) -> None:
         form = self.form
-        self._changed(self.logic.placeReference(form["pet"], form["segments"], point, form["reference"]))
+        self._changed(
+            self.logic.placeReference(form["pet"], form["segments"], point, form["reference"])
+        )
         self.logic.jumpToSegment(form["pet"], form["segments"], segment_ids(form["segments"])[-1])
 
     def onClickLiver(self) -> str:
@@ -171,17 +226,32 @@ class PETLesionEvalWidget(PetPanel):
 
     def onCompare(self) -> str:
         form = self.form
-        task = self.logic.startCompare(form["pet"], form["test"], form["segments"], form["test_segments"], form["organs"], type=self._type(), background=form["background"])
+        task = self.logic.startCompare(
+            form["pet"],
+            form["test"],
+            form["segments"],
+            form["test_segments"],
+            form["organs"],
+            type=self._type(),
+            background=form["background"],
+        )
         return self.run(task, self._finished)
 
     def whyNotPercist(self) -> str | None:
         both = self.form["segments"] and self.form["test_segments"]
-        return self.whyNotCompare() or (None if both else "Both visits need segments; the follow-up's may be empty.")
+        return self.whyNotCompare() or (
+            None if both else "Both visits need segments; the follow-up's may be empty."
+        )
 
     def onPercist(self) -> str:
         form = self.form
         options = form.options("lean_mass", "reference", "new_lesion", "visible_growth")
-        return self.run(self.logic.startPercist(form["pet"], form["test"], form["segments"], form["test_segments"], **options), self._finished)
+        return self.run(
+            self.logic.startPercist(
+                form["pet"], form["test"], form["segments"], form["test_segments"], **options
+            ),
+            self._finished,
+        )
 
     def _finished(self, result: Node) -> None:
         self.form["outcome"] = self.form["result"] = result
@@ -194,5 +264,11 @@ class PETLesionEvalWidget(PetPanel):
 
 
 def _in_a_line(table: Table) -> str:
-    cells = ((column, table.rows[0][column.name]) for column in table.columns if column.name != "unit")
-    return "; ".join(f"{column.title}: {shown(cell)} {column.unit}".strip() for column, cell in cells if cell is not None)
+    cells = (
+        (column, table.rows[0][column.name]) for column in table.columns if column.name != "unit"
+    )
+    return "; ".join(
+        f"{column.title}: {shown(cell)} {column.unit}".strip()
+        for column, cell in cells
+        if cell is not None
+    )

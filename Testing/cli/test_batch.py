@@ -26,14 +26,24 @@ def cohort(shortpet):
 
 
 def test_a_batch_goes_on_resumes_and_redoes_what_changed(shortpet, cohort):
-    cohort("001;1.nii;labels.nii", "../=x;2.nii;labels.nii", "bad;absent.nii;labels.nii", "blank;3.nii;")
+    cohort(
+        "001;1.nii;labels.nii",
+        "../=x;2.nii;labels.nii",
+        "bad;absent.nii;labels.nii",
+        "blank;3.nii;",
+    )
     assert "Failed: bad" in shortpet("batch measure cohort.csv -o out --unit suv", status=1)
-    assert files.rows("out/results.csv")[["case", "max"]].values.tolist() == [["001", 8], ["../=x", 16]]
+    assert files.rows("out/results.csv")[["case", "max"]].values.tolist() == [
+        ["001", 8],
+        ["../=x", 16],
+    ]
     assert files.rows("out/failures.csv").case.tolist() == ["bad", "blank"]
     assert not Path("=x").exists()
     files.write_nifti("absent.nii", SUV)
     files.write_nifti("2.nii", 5 * SUV)
-    assert "3 of 4 cases finished, 1 of them in an earlier run" in shortpet("batch measure cohort.csv -o out --unit suv", status=1)
+    assert "3 of 4 cases finished, 1 of them in an earlier run" in shortpet(
+        "batch measure cohort.csv -o out --unit suv", status=1
+    )
     assert files.rows("out/results.csv")["max"].tolist() == [8, 40, 8]
     assert "0 of them" in shortpet("batch measure cohort.csv -o out --unit 1/min", status=1)
 
@@ -45,10 +55,23 @@ def test_a_misspelt_column_is_not_dropped(shortpet, cohort):
 
 def test_comparisons_are_pooled(shortpet, cohort):
     files.write_nifti("none.nii", 0 * LABELS)
-    cohort("a;1.nii;2.nii;labels.nii;labels.nii", "b;1.nii;3.nii;labels.nii;none.nii", "c;1.nii;1.nii;none.nii;none.nii", header="case;reference;test;reference_segments;test_segments")
+    cohort(
+        "a;1.nii;2.nii;labels.nii;labels.nii",
+        "b;1.nii;3.nii;labels.nii;none.nii",
+        "c;1.nii;1.nii;none.nii;none.nii",
+        header="case;reference;test;reference_segments;test_segments",
+    )
     shortpet("batch compare cohort.csv -o out --unit suv --no-report")
-    rates = files.rows("out/detection.csv").query("group == 'all' and category == 'all'").set_index("level")
-    assert rates.rate[["lesion", "patient sensitivity", "patient specificity"]].tolist() == [50, 50, 100]
+    rates = (
+        files.rows("out/detection.csv")
+        .query("group == 'all' and category == 'all'")
+        .set_index("level")
+    )
+    assert rates.rate[["lesion", "patient sensitivity", "patient specificity"]].tolist() == [
+        50,
+        50,
+        100,
+    ]
     assert files.rows("out/differences.csv").query("measure == 'max'").difference_mean.iloc[0] == 12
     assert files.rows("out/results.csv").slope.tolist() == pytest.approx([2, 3, 1])
 
@@ -68,9 +91,28 @@ def cluster(tmp_path):
     """A scheduler and two workers on loopback."""
     from distributed import Client, LocalCluster
 
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, local_directory=tmp_path) as local, Client(local, set_as_default=False) as client:
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", local.scheduler_address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
-        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path.parent) for _ in range(2)]
+    with (
+        LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address=None, local_directory=tmp_path
+        ) as local,
+        Client(local, set_as_default=False) as client,
+    ):
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            local.scheduler_address,
+            "--host",
+            "127.0.0.1",
+            "--nthreads",
+            "1",
+            "--no-nanny",
+            "--no-dashboard",
+        ]
+        workers = [
+            subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path.parent)
+            for _ in range(2)
+        ]
         try:
             client.wait_for_workers(2, timeout=60)
             yield local.scheduler_address, workers
@@ -82,13 +124,25 @@ def cluster(tmp_path):
 
 def test_a_cluster_survives_a_killed_worker_and_trains_folds(shortpet, cohort, cluster, tmp_path):
     address, workers = cluster
-    cohort(*(f"c{n};{n % 3 + 1}.nii;labels.nii;suv" for n in range(60)), header="case;pet;segments;unit")
-    batch = subprocess.Popen([sys.executable, "-m", "shortpet", *f"batch measure cohort.csv -o out --scheduler {address}".split()])
+    cohort(
+        *(f"c{n};{n % 3 + 1}.nii;labels.nii;suv" for n in range(60)),
+        header="case;pet;segments;unit",
+    )
+    batch = subprocess.Popen(
+        [
+            sys.executable,
+            "-m",
+            "shortpet",
+            *f"batch measure cohort.csv -o out --scheduler {address}".split(),
+        ]
+    )
     while not list(tmp_path.glob("out/*/finished.json")) and batch.poll() is None:
         time.sleep(0.005)
     os.kill(workers[0].pid, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
     assert batch.wait(120) == 0
     np.testing.assert_array_equal(files.rows("out/results.csv")["max"], [8, 16, 24] * 20)
     cohort("a;1.nii;2.nii;suv", "b;2.nii;3.nii;suv", header="case;pet;short_pet;unit")
-    shortpet(f"train enhance cohort.csv --preset compact-pet --width 4 --steps 2 --batch-size 2 --folds 2 --scheduler {address} -o model")
+    shortpet(
+        f"train enhance cohort.csv --preset compact-pet --width 4 --steps 2 --batch-size 2 --folds 2 --scheduler {address} -o model"
+    )
     assert len(list(tmp_path.glob("model/fold*"))) == 2

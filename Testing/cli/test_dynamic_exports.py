@@ -22,7 +22,15 @@ def blood(tmp_path):
 def write_passes(folder, start=START, duration=DURATION, **more):
     """Shuffled, across midnight, and each corrected to its own start."""
     for n, number in enumerate(np.random.default_rng(0).permutation(len(SUV))):
-        dicom.write_pet(folder, SUV[n], start[n], duration[n], injection=datetime(2024, 3, 5, 23, 20), number=number + 1, **more)
+        dicom.write_pet(
+            folder,
+            SUV[n],
+            start[n],
+            duration[n],
+            injection=datetime(2024, 3, 5, 23, 20),
+            number=number + 1,
+            **more,
+        )
 
 
 def test_passes_among_other_series(tmp_path, shortpet, blood):
@@ -36,7 +44,9 @@ def test_passes_among_other_series(tmp_path, shortpet, blood):
     assert [listed.count(f": {role}\n") for role in ("pass", "static PET", "CT")] == [10, 1, 1]
     assert "skipped" in listed
     assert "Secret" not in listed
-    assert "static PET, and was left out" in shortpet("patlak export --input-function blood.csv -o out")
+    assert "static PET, and was left out" in shortpet(
+        "patlak export --input-function blood.csv -o out"
+    )
     assert_liver_in_every_slice()
     assert "several PET series" in shortpet("suv export -o s.nii", status=2)
     shortpet("suv export --series 15 -o s.nii")
@@ -48,12 +58,17 @@ def test_passes_in_one_series_as_a_parametric_map(tmp_path, shortpet, blood):
     shortpet("patlak export --input-function blood.csv --format dcm -o maps")
     files.write_nifti("all.nii", np.ones(SUV.shape[1:]), files.LPS @ dicom.AXIAL)
     shortpet("measure maps/ki.dcm --segments all.nii -o m.csv")
-    assert files.rows("m.csv").loc[0, ["max", "unit"]].tolist() == [pytest.approx(curves.TUMOUR[0], rel=2e-3), "1/min"]
+    assert files.rows("m.csv").loc[0, ["max", "unit"]].tolist() == [
+        pytest.approx(curves.TUMOUR[0], rel=2e-3),
+        "1/min",
+    ]
 
 
 def test_bed_speed_supplies_the_slice_times(tmp_path, shortpet, blood):
     write_passes(tmp_path / "export", START.min(axis=1), DURATION[:, 0])
-    shortpet(f"patlak export --input-function blood.csv -o out --bed-speed-mm-s {15 / 230} --bed-direction head-to-feet-alternating")
+    shortpet(
+        f"patlak export --input-function blood.csv -o out --bed-speed-mm-s {15 / 230} --bed-direction head-to-feet-alternating"
+    )
     assert_liver_in_every_slice()
 
 
@@ -76,9 +91,17 @@ def test_nifti_timing(tmp_path, shortpet, blood, timing):
     if timing == "sidecar":
         # Time zero is the scan's start, and the image is corrected to it.
         values, options = values * 0.5 ** (1200 / dicom.HALF_LIFE_S), ""
-        sidecar |= {"FrameTimesStart": start - 1200, "FrameDuration": [300] * 10, "InjectionStart": -1200, "ImageDecayCorrected": True, "ImageDecayCorrectionTime": 0}
+        sidecar |= {
+            "FrameTimesStart": start - 1200,
+            "FrameDuration": [300] * 10,
+            "InjectionStart": -1200,
+            "ImageDecayCorrected": True,
+            "ImageDecayCorrectionTime": 0,
+        }
     elif timing == "sif":
-        (tmp_path / "d.sif").write_text("05/03/2024 09:00:00 10 4 1\n" + "".join(f"{t} {t + 300} 0 0\n" for t in start))
+        (tmp_path / "d.sif").write_text(
+            "05/03/2024 09:00:00 10 4 1\n" + "".join(f"{t} {t + 300} 0 0\n" for t in start)
+        )
     else:
         options += " --frame-times @20min,10x5min"
     files.write_nifti("d.nii.gz", values, **sidecar)

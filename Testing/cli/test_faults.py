@@ -35,7 +35,11 @@ def refused(shortpet, tmp_path):
 
 def test_truncated_and_corrupt_files(refused, tmp_path):
     whole = Path("pet.nii.gz").read_bytes()
-    for name, content in {"cut.nii.gz": whole[:-40], "cut.nii": gzip.decompress(whole)[:-40], "junk.nrrd": b"junk"}.items():
+    for name, content in {
+        "cut.nii.gz": whole[:-40],
+        "cut.nii": gzip.decompress(whole)[:-40],
+        "junk.nrrd": b"junk",
+    }.items():
         Path(name).write_bytes(content)
         refused(f"suv {name} --unit suv -o out.nii", name, "cannot be read")
     victim = next(dicom.write_pet(tmp_path / "export", SUV).iterdir())
@@ -114,10 +118,21 @@ def test_nan_voxels_stay_where_they_are(shortpet):
 
 def test_odd_paths_and_names_stay_text(shortpet, tmp_path):
     (folder := tmp_path / "Étude n° 1").mkdir()
-    pet, labels = files.write_nifti(folder / "tépé é.nii", SUV, Units="SUV"), files.write_nifti(folder / "l_dseg.nii", LABELS)
+    pet, labels = (
+        files.write_nifti(folder / "tépé é.nii", SUV, Units="SUV"),
+        files.write_nifti(folder / "l_dseg.nii", LABELS),
+    )
     (folder / "l_dseg.tsv").write_text("index\tname\n1\t=1+1 <script>$\\x$\n")
     shortpet("suv", pet, "-o", folder / "ü.nrrd")
-    shortpet("compare -o out", pet, folder / "ü.nrrd", "--reference-segments", labels, "--test-segments", labels)
+    shortpet(
+        "compare -o out",
+        pet,
+        folder / "ü.nrrd",
+        "--reference-segments",
+        labels,
+        "--test-segments",
+        labels,
+    )
     assert files.rows("out/lesions.csv").segment[0].startswith("'=1+1")
     page = Path("out/report.html").read_text("utf-8")
     assert "&lt;script&gt;" in page

@@ -19,31 +19,63 @@ def cohort(tmp_path_factory):
 
 
 def losses(bundle):
-    return [loss for _, loss in json.loads(Path(bundle, "manifest.json").read_text())["training"]["folds"][0]["curve"]]
+    return [
+        loss
+        for _, loss in json.loads(Path(bundle, "manifest.json").read_text())["training"]["folds"][
+            0
+        ]["curve"]
+    ]
 
 
 def test_simulated_cases_give_their_true_ki(shortpet, cohort):
     shortpet("batch patlak -o out", cohort)
     truth = files.voxels(cohort.parent / "case-002/true_ki.nii.gz")
-    assert files.voxels("out/case-002/ki.nii.gz")[truth > 0.02].mean() == pytest.approx(truth[truth > 0.02].mean(), rel=0.06)
+    assert files.voxels("out/case-002/ki.nii.gz")[truth > 0.02].mean() == pytest.approx(
+        truth[truth > 0.02].mean(), rel=0.06
+    )
     assert len(files.rows("out/case-002/kinetics.csv").query("model == 'Patlak'")) == 5
 
 
 def test_the_ki_study(shortpet, cohort):
-    shortpet("study ki -o out --presets paper-suv-1 paper-3 --width 4 --patch 32 --batch-size 8 --steps 60 --folds 2", cohort)
+    shortpet(
+        "study ki -o out --presets paper-suv-1 paper-3 --width 4 --patch 32 --batch-size 8 --steps 60 --folds 2",
+        cohort,
+    )
     table = files.rows("out/table1.csv").set_index("method")
-    assert table.index.tolist() == ["paper-suv-1", "paper-3", "scaled SUV", "blood-scaled SUV", "population Patlak"]
+    assert table.index.tolist() == [
+        "paper-suv-1",
+        "paper-3",
+        "scaled SUV",
+        "blood-scaled SUV",
+        "population Patlak",
+    ]
     assert (table.n == 3).all()
     assert table.rmse_mean["paper-3"] < table.rmse_mean["population Patlak"]
     case = cohort.parent / "case-001"
-    shortpet("predict-ki --model out/models/paper-suv-1 -o p", case / "passes.nii.gz", case / "pet.nii.gz")
-    assert np.corrcoef(files.voxels("p/ki_predicted.nii.gz").ravel(), files.voxels(case / "true_ki.nii.gz").ravel())[0, 1] > 0.8
-    assert "static" in shortpet("predict-ki --model out/models/paper-suv-1 -o q", case / "passes.nii.gz", status=2)
+    shortpet(
+        "predict-ki --model out/models/paper-suv-1 -o p",
+        case / "passes.nii.gz",
+        case / "pet.nii.gz",
+    )
+    assert (
+        np.corrcoef(
+            files.voxels("p/ki_predicted.nii.gz").ravel(),
+            files.voxels(case / "true_ki.nii.gz").ravel(),
+        )[0, 1]
+        > 0.8
+    )
+    assert "static" in shortpet(
+        "predict-ki --model out/models/paper-suv-1 -o q", case / "passes.nii.gz", status=2
+    )
 
 
 def test_the_enhancement_study_learns(shortpet, cohort):
     shortpet("study enhance -o out --presets m3 --width 2 --patch 64 --steps 40 --folds 1", cohort)
-    assert files.rows("out/image_summary.csv").method.tolist() == ["m3", "short scan", "best Gaussian"]
+    assert files.rows("out/image_summary.csv").method.tolist() == [
+        "m3",
+        "short scan",
+        "best Gaussian",
+    ]
     assert set(files.rows("out/table1.csv").measure) == {"max", "mean", "peak"}
     assert np.mean(losses("out/models/m3")[-5:]) < losses("out/models/m3")[0] / 2
 
@@ -54,9 +86,15 @@ def test_fine_tuning_starts_from_the_shipped_ki_model(shortpet, tmp_path):
     case = sample_case(5.5, (330, 680))
     sp.write_image("passes.nii", case.dynamic()[1])
     Path("cohort.csv").write_text("case,pet\na,passes.nii\n")
-    shortpet("train ki cohort.csv -o tuned --steps 4 --batch-size 2 --patch 48 --learning-rate 1e-5 --from", SHIPPED_MODELS / "ki")
+    shortpet(
+        "train ki cohort.csv -o tuned --steps 4 --batch-size 2 --patch 48 --learning-rate 1e-5 --from",
+        SHIPPED_MODELS / "ki",
+    )
     study, tumour = case.dynamic()[1].select([10, 11, 12]), case.lesions().items[0]
-    tuned, shipped = (tumour.values(sp.predict_ki(study, model=model).ki.voxels).mean() for model in ("tuned", None))
+    tuned, shipped = (
+        tumour.values(sp.predict_ki(study, model=model).ki.voxels).mean()
+        for model in ("tuned", None)
+    )
     assert tuned == pytest.approx(shipped, rel=0.05)
     assert not list(tmp_path.glob("*.checkpoints*"))
 
@@ -65,7 +103,9 @@ def test_a_low_count_copy_has_the_noise_asked_for(shortpet):
     sp.write_image("pet.nii", sample_case(5, (500, 640)).static(noise=0))
     shortpet("simulate pet.nii --noise 0.4 -o out")
     short, full = files.voxels("out/short_pet.nii.gz"), files.voxels("out/pet.nii.gz")
-    assert (short / np.maximum(full, 1e-6))[np.abs(full - 2.2) < 0.3].std() == pytest.approx(0.4, rel=0.2)
+    assert (short / np.maximum(full, 1e-6))[np.abs(full - 2.2) < 0.3].std() == pytest.approx(
+        0.4, rel=0.2
+    )
 
 
 def test_from_candidates_to_a_percist_response(shortpet):
@@ -74,9 +114,15 @@ def test_from_candidates_to_a_percist_response(shortpet):
     sp.write_image("after.nii", case.treated().static())
     shortpet("segment before.nii -o all.seg.nrrd")
     tumour = case.lesions().items[0]
-    number = next(n for n, found in enumerate(sp.read_segments("all.seg.nrrd"), 1) if found.overlap(tumour))
+    number = next(
+        n for n, found in enumerate(sp.read_segments("all.seg.nrrd"), 1) if found.overlap(tumour)
+    )
     shortpet(f"segment before.nii --keep {number} --with-reference -o before.seg.nrrd")
     centre = case.patient.geometry.to_ras([(part.start + part.stop) / 2 for part in tumour.box])
     shortpet("segment after.nii -o after.dcm --points", *centre)
-    assert "Partial metabolic response" in shortpet("percist before.nii after.nii --baseline-segments before.seg.nrrd --followup-segments after.dcm -o out")
-    assert "Not comparable" in shortpet("percist before.nii after.nii --baseline-segments before.seg.nrrd --followup-segments after.dcm --followup-uptake-min 90 --no-report -o late")
+    assert "Partial metabolic response" in shortpet(
+        "percist before.nii after.nii --baseline-segments before.seg.nrrd --followup-segments after.dcm -o out"
+    )
+    assert "Not comparable" in shortpet(
+        "percist before.nii after.nii --baseline-segments before.seg.nrrd --followup-segments after.dcm --followup-uptake-min 90 --no-report -o late"
+    )

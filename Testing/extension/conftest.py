@@ -26,7 +26,9 @@ def scene():
 def open_panel(scene, monkeypatch):
     drivers = []
     # VTK only prints what an observer raises.
-    monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: pythonqt.failures.append(error))
+    monkeypatch.setattr(
+        sys, "excepthook", lambda kind, error, trace: pythonqt.failures.append(error)
+    )
 
     def open_(name):
         drivers.append(Driver(getattr(importlib.import_module(name), f"{name}Widget")))

@@ -9,7 +9,12 @@ from host import pythonqt
 def test_properties_are_values_and_methods_are_methods():
     box = qt.QComboBox()
     box.addItems(["a", "b"])
-    assert (box.currentText, box.count, qt.QTableWidgetItem("x").text(), qt.QCheckBox().isChecked()) == ("a", 2, "x", False)
+    assert (
+        box.currentText,
+        box.count,
+        qt.QTableWidgetItem("x").text(),
+        qt.QCheckBox().isChecked(),
+    ) == ("a", 2, "x", False)
     assert type(qt.Qt.PlainText) is int
     with pytest.raises(TypeError):
         box.currentText()

@@ -24,7 +24,10 @@ SUV, LABELS = files.blob()
 
 
 def as_slicer_loads(scene, path):
-    node, storage = (scene.AddNewNodeByClass(f"vtkMRML{kind}Node") for kind in ("ScalarVolume", "VolumeArchetypeStorage"))
+    node, storage = (
+        scene.AddNewNodeByClass(f"vtkMRML{kind}Node")
+        for kind in ("ScalarVolume", "VolumeArchetypeStorage")
+    )
     storage.SetFileName(str(path))
     node.SetAndObserveStorageNodeID(storage.GetID())
     assert storage.ReadData(node)
@@ -51,10 +54,17 @@ def test_a_logic_needs_neither_qt_nor_the_application():
 @pytest.mark.parametrize("transformed", ["pet", "segments", "both"])
 def test_parent_transforms(scene, tmp_path, transformed):
     logic, turn = PETLesionEvalLogic(), files.GRIDS["oblique"] @ np.diag([1 / 4, 1 / 3.5, 1 / 3, 1])
-    local = {name: np.linalg.inv(turn) @ files.PLAIN if transformed in (name, "both") else files.PLAIN for name in ("pet", "segments")}
+    local = {
+        name: np.linalg.inv(turn) @ files.PLAIN if transformed in (name, "both") else files.PLAIN
+        for name in ("pet", "segments")
+    }
     nodes = {
         "pet": logic.loadPet(files.write_nifti(tmp_path / "p.nii", SUV, local["pet"], Units="SUV")),
-        "segments": add_segmentation(scene, "s", sp.Segments.from_labels(LABELS, sp.Geometry(LABELS.shape, local["segments"]))),
+        "segments": add_segmentation(
+            scene,
+            "s",
+            sp.Segments.from_labels(LABELS, sp.Geometry(LABELS.shape, local["segments"])),
+        ),
     }
     for name in nodes if transformed == "both" else [transformed]:
         under(scene, nodes[name], turn)
@@ -65,32 +75,62 @@ def test_parent_transforms(scene, tmp_path, transformed):
 
 def test_slice_times_follow_when_slicer_reverses_the_slices(scene, tmp_path, reopen):
     start, duration = curves.passes(6)
-    sidecar = {"Units": "SUV", "InjectionStart": 0, "SliceTimesStart": start, "SliceDuration": duration}
-    path, logic = files.write_nifti(tmp_path / "d.nii", curves.study(start, duration), files.GRIDS["left-handed"], **sidecar), PETKineticAILogic()
+    sidecar = {
+        "Units": "SUV",
+        "InjectionStart": 0,
+        "SliceTimesStart": start,
+        "SliceDuration": duration,
+    }
+    path, logic = (
+        files.write_nifti(
+            tmp_path / "d.nii", curves.study(start, duration), files.GRIDS["left-handed"], **sidecar
+        ),
+        PETKineticAILogic(),
+    )
     logic.loadStudy(path)
     reopen()
-    ki = logic.fitPatlak(scene.GetFirstNodeByClass("vtkMRMLSequenceNode"), curves.write_blood(tmp_path / "b.csv"))
+    ki = logic.fitPatlak(
+        scene.GetFirstNodeByClass("vtkMRMLSequenceNode"), curves.write_blood(tmp_path / "b.csv")
+    )
     np.testing.assert_allclose(slicer.util.arrayFromVolume(ki)[..., 0], curves.LIVER[0], rtol=1e-3)
-    static = files.write_nifti(tmp_path / "s.nii", np.ones((6, 2, 2)) * start[0, :, None, None] / 1000, files.GRIDS["left-handed"], **{**sidecar, "SliceTimesStart": start[:1], "SliceDuration": duration[:1]})
+    static = files.write_nifti(
+        tmp_path / "s.nii",
+        np.ones((6, 2, 2)) * start[0, :, None, None] / 1000,
+        files.GRIDS["left-handed"],
+        **{**sidecar, "SliceTimesStart": start[:1], "SliceDuration": duration[:1]},
+    )
     image = image_of(as_slicer_loads(scene, static))
     assert image.timing.start_s[0, 0] != start[0, 0]
     np.testing.assert_allclose(1000 * image.voxels[:, 0, 0], image.timing.start_s[0], rtol=1e-5)
 
 
 def test_a_volume_from_slicer_s_dicom_loader_is_traced_to_its_files(scene, tmp_path, monkeypatch):
-    paths = {pydicom.dcmread(path).SOPInstanceUID: str(path) for path in dicom.write_pet(tmp_path, SUV).iterdir()}
-    monkeypatch.setattr(slicer, "dicomDatabase", SimpleNamespace(fileForInstance=paths.get), raising=False)
-    node, grid = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode"), sp.Geometry(SUV.shape, files.LPS @ dicom.AXIAL)
+    paths = {
+        pydicom.dcmread(path).SOPInstanceUID: str(path)
+        for path in dicom.write_pet(tmp_path, SUV).iterdir()
+    }
+    monkeypatch.setattr(
+        slicer, "dicomDatabase", SimpleNamespace(fileForInstance=paths.get), raising=False
+    )
+    node, grid = (
+        scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode"),
+        sp.Geometry(SUV.shape, files.LPS @ dicom.AXIAL),
+    )
     node.SetAttribute("DICOM.instanceUIDs", " ".join(paths))
     set_voxels(node, SUV * dicom.BQ_PER_SUV * 0.5 ** (3600 / dicom.HALF_LIFE_S), grid)
-    assert slicer.util.arrayFromVolume(PETLesionEvalLogic().suv(node)).max() == pytest.approx(8, rel=1e-4)
+    assert slicer.util.arrayFromVolume(PETLesionEvalLogic().suv(node)).max() == pytest.approx(
+        8, rel=1e-4
+    )
     set_voxels(node, SUV, grid)
     with pytest.raises(sp.InputError, match="differs from its DICOM files"):
         image_of(node)
 
 
 def test_an_unknown_unit_is_asked_for_and_pet_dicom_units_are_understood(scene, tmp_path):
-    logic, node = PETLesionEvalLogic(), as_slicer_loads(scene, files.write_nifti(tmp_path / "p.nii", SUV))
+    logic, node = (
+        PETLesionEvalLogic(),
+        as_slicer_loads(scene, files.write_nifti(tmp_path / "p.nii", SUV)),
+    )
     with pytest.raises(sp.InputError, match="does not state its unit"):
         image_of(node)
     units = slicer.vtkCodedEntry()
@@ -103,9 +143,14 @@ def test_an_unknown_unit_is_asked_for_and_pet_dicom_units_are_understood(scene, 
 
 def test_a_corrected_injection_time_changes_the_decay_of_a_loaded_study(scene, tmp_path):
     start, duration = curves.passes(3)
-    logic, folder = PETKineticAILogic(), dicom.write_pet(tmp_path, curves.study(start, duration), start, duration)
+    logic, folder = (
+        PETKineticAILogic(),
+        dicom.write_pet(tmp_path, curves.study(start, duration), start, duration),
+    )
     nodes = logic.loadStudy(folder)
     logic.correctScan(nodes, uptake_min=31)
     expected = sp.read_pet(folder, sp.ScanOptions(uptake_min=31))
-    np.testing.assert_allclose(image_of(nodes[0]).slab(slice(None)), expected.slab(slice(None)), rtol=1e-5)
+    np.testing.assert_allclose(
+        image_of(nodes[0]).slab(slice(None)), expected.slab(slice(None)), rtol=1e-5
+    )
     np.testing.assert_allclose(image_of(nodes[0]).timing.start_s, start + 660)

@@ -18,7 +18,9 @@ TUMOUR = (85, -15, -425)
 
 def shown_in(view):
     scene = slicer.mrmlScene
-    return scene.GetNodeByID(scene.GetSingletonNode(view, "vtkMRMLSliceCompositeNode").GetBackgroundVolumeID())
+    return scene.GetNodeByID(
+        scene.GetSingletonNode(view, "vtkMRMLSliceCompositeNode").GetBackgroundVolumeID()
+    )
 
 
 def chart_in_view():
@@ -46,7 +48,10 @@ def test_kinetics(open_panel, scene, screenshot, reopen, tmp_path):
     ui.click("Report")
     assert "Input function" in open(user.opened[-1], encoding="utf-8").read()  # noqa: SIM115
     assert "Predicted, not measured" in ui.click("Predict")
-    assert [shown_in(view).GetName() for view in ("Red", "Yellow")] == ["Sample passes ki", "Sample passes ki_predicted"]
+    assert [shown_in(view).GetName() for view in ("Red", "Yellow")] == [
+        "Sample passes ki",
+        "Sample passes ki_predicted",
+    ]
     ui.click("ClickPool")
     assert "given point" in ui.click_in_view((-44, 42, -488))
 
@@ -116,7 +121,9 @@ def test_lesions(open_panel, scene, screenshot, reopen, tmp_path):
     ui.choose("segments", "None: make new ones")
     ui.click("ClickLesion")
     ui.click_in_view(TUMOUR)
-    assert float(ui.column("measures", "Max")[0]) == pytest.approx(case.lesions().items[0].values(case.static().voxels).max(), rel=1e-3)
+    assert float(ui.column("measures", "Max")[0]) == pytest.approx(
+        case.lesions().items[0].values(case.static().voxels).max(), rel=1e-3
+    )
     ui.click("FindLiver")
     ui.click("ClickLiver")
     ui.click_in_view((80, -10, -590))
@@ -125,7 +132,9 @@ def test_lesions(open_panel, scene, screenshot, reopen, tmp_path):
     assert names[:2] == ["Lesion 1", "Liver reference"]
     assert "no reader has accepted" in ui["totals"].text()
     ui.click_row("measures", 0)
-    assert scene.GetSingletonNode("Red", "vtkMRMLSliceNode").GetSliceOffset() == pytest.approx(TUMOUR[2], abs=16)
+    assert scene.GetSingletonNode("Red", "vtkMRMLSliceNode").GetSliceOffset() == pytest.approx(
+        TUMOUR[2], abs=16
+    )
     ui.click_row("measures", len(names) - 1)
     ui.click("Accept")
     ui.click("RemoveCandidates")
@@ -158,7 +167,9 @@ def test_a_missing_weight_is_shown_and_supplied(open_panel, tmp_path):
     assert "weight not stated" in ui["scan"].text()
     ui.click("ClickLesion")
     scene = slicer.mrmlScene
-    scene.GetNodeByID(scene.GetNodeByID("vtkMRMLSelectionNodeSingleton").GetActivePlaceNodeID()).AddControlPointWorld([-48, -48, 30])
+    scene.GetNodeByID(
+        scene.GetNodeByID("vtkMRMLSelectionNodeSingleton").GetActivePlaceNodeID()
+    ).AddControlPointWorld([-48, -48, 30])
     assert 'Give "Weight (kg)"' in ui.finish(expect_error=True)
     ui.type("weight_kg", 70)
     ui.click("Correct")

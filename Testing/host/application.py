@@ -51,7 +51,9 @@ class ScriptedLoadableModuleTest(unittest.TestCase):
 def _pip_check(requirements):
     installed = {(d.name or "").lower(): d.version for d in importlib.metadata.distributions()}
     parsed = map(Requirement, requirements)
-    return all(r.name.lower() in installed and installed[r.name.lower()] in r.specifier for r in parsed)
+    return all(
+        r.name.lower() in installed and installed[r.name.lower()] in r.specifier for r in parsed
+    )
 
 
 def _pip_ensure(requirements, constraints=None, requester=None):
@@ -71,12 +73,22 @@ def install():
     if "qt" in sys.modules or importlib.util.find_spec("qt"):
         return
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    user.application = pythonqt.QtWidgets.QApplication.instance() or pythonqt.QtWidgets.QApplication([])
+    user.application = (
+        pythonqt.QtWidgets.QApplication.instance() or pythonqt.QtWidgets.QApplication([])
+    )
     sys.modules["qt"] = qt = pythonqt.qt_module()
     dialogs = ("getExistingDirectory", "getOpenFileName", "getOpenFileNames", "getSaveFileName")
     qt.QFileDialog = types.SimpleNamespace(**dict.fromkeys(dialogs, lambda *_: user.answers.pop(0)))
-    qt.QDesktopServices = types.SimpleNamespace(openUrl=lambda url: user.opened.append(url.toLocalFile()))
-    _module("ctk", **{name: pythonqt.exposed(getattr(widgets, name)) for name in ("ctkCollapsibleButton", "ctkPathLineEdit")})
+    qt.QDesktopServices = types.SimpleNamespace(
+        openUrl=lambda url: user.opened.append(url.toLocalFile())
+    )
+    _module(
+        "ctk",
+        **{
+            name: pythonqt.exposed(getattr(widgets, name))
+            for name in ("ctkCollapsibleButton", "ctkPathLineEdit")
+        },
+    )
     classes = (ScriptedLoadableModule, ScriptedLoadableModuleWidget, ScriptedLoadableModuleTest)
     _module("slicer.ScriptedLoadableModule", **{each.__name__: each for each in classes})
     _module("slicer.packaging", pip_check=_pip_check, pip_ensure=_pip_ensure)
@@ -85,7 +97,10 @@ def install():
     add_views(slicer.mrmlScene, logic)
     settings = types.SimpleNamespace(value=user.settings.get, setValue=user.settings.__setitem__)
     slicer.app = types.SimpleNamespace(
-        applicationLogic=lambda: logic, userSettings=lambda: settings, testingEnabled=lambda: True, temporaryPath=tempfile.gettempdir()
+        applicationLogic=lambda: logic,
+        userSettings=lambda: settings,
+        testingEnabled=lambda: True,
+        temporaryPath=tempfile.gettempdir(),
     )
     slicer.util.errorDisplay = user.errors.append
     slicer.util.WaitCursor = contextlib.nullcontext

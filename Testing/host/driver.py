@@ -65,7 +65,10 @@ class Driver:
 
     def click_in_view(self, point):
         scene = slicer.mrmlScene
-        interaction, selection = (scene.GetNodeByID(f"vtkMRML{kind}NodeSingleton") for kind in ("Interaction", "Selection"))
+        interaction, selection = (
+            scene.GetNodeByID(f"vtkMRML{kind}NodeSingleton")
+            for kind in ("Interaction", "Selection")
+        )
         assert interaction.GetCurrentInteractionMode() == interaction.Place
         scene.GetNodeByID(selection.GetActivePlaceNodeID()).AddControlPointWorld(list(point))
         return self.finish()
@@ -73,12 +76,18 @@ class Driver:
     def click_row(self, name, row):
         table = self[name]
         table.scrollToItem(table.item(row, 0))
-        QTest.mouseClick(table.viewport(), QtCore.Qt.LeftButton, pos=table.visualItemRect(table.item(row, 0)).center())
+        QTest.mouseClick(
+            table.viewport(),
+            QtCore.Qt.LeftButton,
+            pos=table.visualItemRect(table.item(row, 0)).center(),
+        )
         return self.finish()
 
     def column(self, name, title):
         table = self[name]
-        titles = [table.horizontalHeaderItem(n).text().split("\n")[0] for n in range(table.columnCount())]
+        titles = [
+            table.horizontalHeaderItem(n).text().split("\n")[0] for n in range(table.columnCount())
+        ]
         return [table.item(row, titles.index(title)).text() for row in range(table.rowCount())]
 
     def screenshot(self, path):

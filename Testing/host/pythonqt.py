@@ -76,7 +76,11 @@ class Wrapped(metaclass=_Statics):
     def __getattr__(self, name):
         real = self._real
         if _property(real, name) is not None:
-            return wrap((getattr(real, name, None) if name in vars(type(real)) and not callable(getattr(real, name)) else _getter(real, name)))
+            return wrap(
+                getattr(real, name, None)
+                if name in vars(type(real)) and not callable(getattr(real, name))
+                else _getter(real, name)
+            )
         if name.startswith("_") or isinstance(found := getattr(real, name), QtCore.SignalInstance):
             raise AttributeError(f"{name}: connect signals by their signature")
         return _callable(found)
@@ -89,7 +93,9 @@ class Wrapped(metaclass=_Statics):
             if type(value) is not int:
                 raise TypeError(f"{name} takes an int")
             value = type(_getter(self._real, name))(value)
-        elif {"QString": str, "bool": bool, "int": int}.get(described.typeName(), type(value)) is not type(value):
+        elif {"QString": str, "bool": bool, "int": int}.get(
+            described.typeName(), type(value)
+        ) is not type(value):
             raise TypeError(f"{name} takes {described.typeName()}, not {value!r}")
         if not described.write(self._real, unwrap(value)):
             raise TypeError(f"{name} cannot be {value!r}")
@@ -101,7 +107,9 @@ class Wrapped(metaclass=_Statics):
         name, types_ = re.fullmatch(r"(\w+)\((.*)\)", signature).groups()
         count, guarded = len(types_.split(",")) if types_ else 0, _guarded(slot)
         signal = getattr(self._real, name)
-        (signal[bool] if types_ == "bool" else signal).connect(lambda *arguments: guarded(*arguments[:count]))
+        (signal[bool] if types_ == "bool" else signal).connect(
+            lambda *arguments: guarded(*arguments[:count])
+        )
         return True
 
 
@@ -119,7 +127,9 @@ def exposed(real):
 def qt_module():
     module = types.ModuleType("qt")
     for name in _CLASSES.split():
-        real = next(getattr(part, name) for part in (QtCore, QtGui, QtWidgets) if hasattr(part, name))
+        real = next(
+            getattr(part, name) for part in (QtCore, QtGui, QtWidgets) if hasattr(part, name)
+        )
         setattr(module, name, exposed(real))
     module.Qt = exposed(QtCore.Qt)
     return module

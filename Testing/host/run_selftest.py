@@ -35,7 +35,9 @@ def main(folder, name):
     install()
     module = load_as_slicer_does(name)
     print(f"Testing {module.__file__} with {Path(sys.modules['shortpet'].__file__).parent}")
-    result = unittest.TextTestRunner(verbosity=2).run(unittest.defaultTestLoader.loadTestsFromModule(module))
+    result = unittest.TextTestRunner(verbosity=2).run(
+        unittest.defaultTestLoader.loadTestsFromModule(module)
+    )
     return not result.wasSuccessful() or bool(result.skipped) or not result.testsRun
 
 

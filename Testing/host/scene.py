@@ -4,7 +4,16 @@ import tempfile
 
 import slicer
 
-_MODULES = ("Colors", "Markups", "Plots", "Segmentations", "Sequences", "Tables", "Texts", "Volumes")
+_MODULES = (
+    "Colors",
+    "Markups",
+    "Plots",
+    "Segmentations",
+    "Sequences",
+    "Tables",
+    "Texts",
+    "Volumes",
+)
 _kept = []
 
 
@@ -17,7 +26,13 @@ def make_scene():
     scene.SetCacheManager(cache)
     application.SetMRMLScene(scene)
     for name in _MODULES:
-        logic = getattr(slicer, {"Colors": "vtkSlicerColorLogic", "Segmentations": "vtkSlicerSegmentationsModuleLogic"}.get(name, f"vtkSlicer{name}Logic"))()
+        logic = getattr(
+            slicer,
+            {
+                "Colors": "vtkSlicerColorLogic",
+                "Segmentations": "vtkSlicerSegmentationsModuleLogic",
+            }.get(name, f"vtkSlicer{name}Logic"),
+        )()
         logic.SetMRMLApplicationLogic(application)
         application.SetModuleLogic(name, logic)
         logic.SetMRMLScene(scene)

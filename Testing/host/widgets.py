@@ -34,7 +34,9 @@ class ctkPathLineEdit(QtWidgets.QWidget):
     Dirs, Files = QtCore.QDir.Dirs.value, QtCore.QDir.Files.value
     currentPathChanged = Signal(str)
     filters = _stored(int, "filters", 0)
-    currentPath = Property(str, lambda self: self._edit.text(), lambda self, path: self._edit.setText(path))
+    currentPath = Property(
+        str, lambda self: self._edit.text(), lambda self, path: self._edit.setText(path)
+    )
 
     def __init__(self):
         super().__init__()
@@ -59,7 +61,9 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def __init__(self):
         super().__init__()
         self._box = _holding(self, QtWidgets.QComboBox())
-        self._box.currentIndexChanged.connect(lambda _: self.currentNodeIDChanged.emit(self.currentNodeID))
+        self._box.currentIndexChanged.connect(
+            lambda _: self.currentNodeIDChanged.emit(self.currentNodeID)
+        )
 
     def setMRMLScene(self, scene):
         self._scene = scene
@@ -77,7 +81,11 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
                 self._box.addItem(self.noneDisplay, "")
             for node in self._scene.GetNodes():
                 kinds = self.nodeTypes
-                fits = any(map(node.IsA, kinds)) if self.showChildNodeTypes else node.GetClassName() in kinds
+                fits = (
+                    any(map(node.IsA, kinds))
+                    if self.showChildNodeTypes
+                    else node.GetClassName() in kinds
+                )
                 if fits and not node.GetHideFromEditors():
                     self._box.addItem(node.GetName(), node.GetID())
             self.currentNodeID = before

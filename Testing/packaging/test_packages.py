@@ -17,25 +17,41 @@ MODULES = ("PETKineticAI", "PETExtremeEnhance", "PETLesionEval")
 
 
 def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, check=False, **options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 def test_the_demo_runs_from_the_wheel(tmp_path):
     source = tmp_path / "source"
-    shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("*.egg-info", "__pycache__"))
+    shutil.copytree(
+        ROOT / "src", source / "src", ignore=shutil.ignore_patterns("*.egg-info", "__pycache__")
+    )
     (source / "Testing").mkdir()
     for name in ("pyproject.toml", "README.md", "LICENSE", "Testing/requirements.txt"):
         shutil.copy(ROOT / name, source / name)
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     code = "import shortpet; shortpet.run('demo', output='demo'); print(shortpet.__file__)"
-    assert str(tmp_path / "site") in run(sys.executable, "-c", code, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path / "site")})
+    assert str(tmp_path / "site") in run(
+        sys.executable,
+        "-c",
+        code,
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(tmp_path / "site")},
+    )
     page = (tmp_path / "demo/report.html").read_text("utf-8")
     assert page.count('src="data:image/png') == page.count("src=") >= 10
     regions = files.rows(tmp_path / "demo/ki_regions.csv").set_index("segment")
-    assert regions.loc[["Grey matter", "Lesion 1"], ["patlak_error", "predicted_error"]].abs().max().max() < 10
+    assert (
+        regions.loc[["Grey matter", "Lesion 1"], ["patlak_error", "predicted_error"]]
+        .abs()
+        .max()
+        .max()
+        < 10
+    )
     assert (files.rows(tmp_path / "demo/lesions.csv").status[:3] == "detected").all()
 
 
@@ -44,16 +60,29 @@ def build(tmp_path_factory):
     if not shutil.which("cmake"):
         pytest.skip("needs CMake")
     folder = tmp_path_factory.mktemp("build")
-    run("cmake", "-S", ROOT, "-B", folder, f"-DPython3_EXECUTABLE={sys.executable}", "-DShortPET_SLICER_REVISION=34000")
+    run(
+        "cmake",
+        "-S",
+        ROOT,
+        "-B",
+        folder,
+        f"-DPython3_EXECUTABLE={sys.executable}",
+        "-DShortPET_SLICER_REVISION=34000",
+    )
     run("cmake", "--build", folder, "--target", "package")
     return folder
 
 
 def test_the_archives_have_slicer_s_layout(build):
-    wanted = {"share/Slicer-5.12/ShortPET.s4ext", *(f"lib/Slicer-5.12/qt-scripted-modules/{name}.py" for name in MODULES)}
+    wanted = {
+        "share/Slicer-5.12/ShortPET.s4ext",
+        *(f"lib/Slicer-5.12/qt-scripted-modules/{name}.py" for name in MODULES),
+    }
     archives = {
         "": zipfile.ZipFile(next(build.glob("ShortPET-*-win*.zip"))).namelist(),
-        "Slicer.app/Contents/Extensions-34000/ShortPET/": tarfile.open(next(build.glob("ShortPET-*-macosx*.tar.gz"))).getnames(),  # noqa: SIM115
+        "Slicer.app/Contents/Extensions-34000/ShortPET/": tarfile.open(
+            next(build.glob("ShortPET-*-macosx*.tar.gz"))
+        ).getnames(),
     }
     for prefix, names in archives.items():
         assert len({name.split("/")[0] for name in names}) == 1
@@ -68,9 +97,17 @@ def test_the_self_tests_pass_from_the_unpacked_archive(build, tmp_path, name):
         archive.extractall(tmp_path, filter="data")
     modules = next(tmp_path.glob("*/lib/Slicer-5.12/qt-scripted-modules"))
     assert sorted(path.stem for path in modules.glob("*.py")) == sorted(MODULES)
-    assert f"with {modules / 'shortpet'}" in run(sys.executable, ROOT / "Testing/host/run_selftest.py", modules, name, cwd=tmp_path)
+    assert f"with {modules / 'shortpet'}" in run(
+        sys.executable, ROOT / "Testing/host/run_selftest.py", modules, name, cwd=tmp_path
+    )
 
 
 def test_a_self_test_passes_from_the_checkout(tmp_path):
-    printed = run(sys.executable, ROOT / "Testing/host/run_selftest.py", ROOT / "PETLesionEval", "PETLesionEval", cwd=tmp_path)
+    printed = run(
+        sys.executable,
+        ROOT / "Testing/host/run_selftest.py",
+        ROOT / "PETLesionEval",
+        "PETLesionEval",
+        cwd=tmp_path,
+    )
     assert f"with {ROOT / 'src/shortpet'}" in printed

@@ -15,18 +15,32 @@ def tissue(start_s, end_s, ki, intercept, loss_per_min=0.0):
     """The mean over each window."""
 
     def mean_of(rate):
-        return 1 if rate == 0 else (np.exp(-rate * start_s) - np.exp(-rate * end_s)) / (rate * (end_s - start_s))
+        return (
+            1
+            if rate == 0
+            else (np.exp(-rate * start_s) - np.exp(-rate * end_s)) / (rate * (end_s - start_s))
+        )
 
     loss = loss_per_min / 60
-    trapped = sum(a * (mean_of(loss) - mean_of(r)) / (r - loss) for a, r in zip(AMPLITUDES, RATES, strict=True))
-    return ki / 60 * trapped + intercept * sum(a * mean_of(r) for a, r in zip(AMPLITUDES, RATES, strict=True))
+    trapped = sum(
+        a * (mean_of(loss) - mean_of(r)) / (r - loss)
+        for a, r in zip(AMPLITUDES, RATES, strict=True)
+    )
+    return ki / 60 * trapped + intercept * sum(
+        a * mean_of(r) for a, r in zip(AMPLITUDES, RATES, strict=True)
+    )
 
 
 SAMPLE_S = np.r_[np.arange(0, 120, 1.0), np.arange(120, 600, 6), np.arange(600, 4501, 30)]
 
 
 def write_blood(path, scale=1.0, unit="suv"):
-    path.write_text(f"time [s],plasma [{unit}]\n" + "".join(f"{t:g},{c:.8g}\n" for t, c in zip(SAMPLE_S, scale * blood(SAMPLE_S), strict=True)))
+    path.write_text(
+        f"time [s],plasma [{unit}]\n"
+        + "".join(
+            f"{t:g},{c:.8g}\n" for t, c in zip(SAMPLE_S, scale * blood(SAMPLE_S), strict=True)
+        )
+    )
     return path
 
 

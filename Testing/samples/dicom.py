@@ -56,10 +56,28 @@ def _quantised(plane):
 
 
 def _drug(injection):
-    return [item(Radiopharmaceutical="Fluorodeoxyglucose", RadiopharmaceuticalStartTime=f"{injection:%H%M%S}", RadionuclideTotalDose=DOSE_BQ, RadionuclideHalfLife=HALF_LIFE_S)]
+    return [
+        item(
+            Radiopharmaceutical="Fluorodeoxyglucose",
+            RadiopharmaceuticalStartTime=f"{injection:%H%M%S}",
+            RadionuclideTotalDose=DOSE_BQ,
+            RadionuclideHalfLife=HALF_LIFE_S,
+        )
+    ]
 
 
-def write_pet(folder, suv, start_s=3600.0, duration_s=120.0, lps=AXIAL, injection=INJECTION, number=1, study="1.2.3", edit=None, **changed):
+def write_pet(
+    folder,
+    suv,
+    start_s=3600.0,
+    duration_s=120.0,
+    lps=AXIAL,
+    injection=INJECTION,
+    number=1,
+    study="1.2.3",
+    edit=None,
+    **changed,
+):
     """Classic PET in Bq/mL, corrected to the series' start. `suv` is [k, j, i] or [frame, k, j, i]."""
     suv = suv.reshape(-1, *suv.shape[-3:])
     start, duration = (np.broadcast_to(x, suv.shape[:2]) for x in (start_s, duration_s))
@@ -98,7 +116,9 @@ def write_enhanced_pet(folder, suv, lps=AXIAL):
     plane = _plane(lps, 0)
     shared = item(
         PlaneOrientationSequence=[item(ImageOrientationPatient=plane["ImageOrientationPatient"])],
-        PixelMeasuresSequence=[item(PixelSpacing=plane["PixelSpacing"], SliceThickness=plane["SliceThickness"])],
+        PixelMeasuresSequence=[
+            item(PixelSpacing=plane["PixelSpacing"], SliceThickness=plane["SliceThickness"])
+        ],
     )
     dataset = item(
         **_series(1, "PT", suv.shape, "1.2.3"), SOPClassUID=uid.EnhancedPETImageStorage, PatientWeight=WEIGHT_KG,
@@ -114,7 +134,17 @@ def write_ct(folder, hounsfield, lps=AXIAL, number=20, study="1.2.3", **changed)
     shared = _series(number, "CT", hounsfield.shape, study) | changed
     for k, plane in enumerate(hounsfield):
         pixels = np.rint(plane + 1024).astype("<i2").tobytes()
-        _save(item(**shared, **_plane(lps, k), SOPClassUID=uid.CTImageStorage, RescaleSlope=1, RescaleIntercept=-1024, PixelData=pixels), folder / f"ct-{k}.dcm")
+        _save(
+            item(
+                **shared,
+                **_plane(lps, k),
+                SOPClassUID=uid.CTImageStorage,
+                RescaleSlope=1,
+                RescaleIntercept=-1024,
+                PixelData=pixels,
+            ),
+            folder / f"ct-{k}.dcm",
+        )
     return folder
 
 
@@ -122,8 +152,16 @@ def write_rtstruct(path, structures, lps=AXIAL):
     """Each structure is a list of rectangles (k, first j, last j, first i, last i) around voxels."""
 
     def contour(k, top, bottom, left, right):
-        corners = [(left - 0.5, top - 0.5), (right + 0.5, top - 0.5), (right + 0.5, bottom + 0.5), (left - 0.5, bottom + 0.5)]
-        return item(ContourGeometricType="CLOSED_PLANAR", ContourData=_texts(np.ravel([(lps @ [i, j, k, 1])[:3] for i, j in corners])))
+        corners = [
+            (left - 0.5, top - 0.5),
+            (right + 0.5, top - 0.5),
+            (right + 0.5, bottom + 0.5),
+            (left - 0.5, bottom + 0.5),
+        ]
+        return item(
+            ContourGeometricType="CLOSED_PLANAR",
+            ContourData=_texts(np.ravel([(lps @ [i, j, k, 1])[:3] for i, j in corners])),
+        )
 
     dataset = item(
         SOPClassUID=uid.RTStructureSetStorage, Modality="RTSTRUCT", SeriesInstanceUID=uid.generate_uid(), SeriesNumber=30,

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -16,21 +17,33 @@ def lines(template, time=TIME, values=KBQ):
 
 SPELLINGS = {
     "plain.csv": "time [s],plasma [kBq/mL]\n" + lines("{},{}"),
-    "german.csv": "\ufeffAorta, März\r\n;\r\nTime (min);Plasma (kBq/cc)\r\n" + lines("{:.6f};{:.6f}\r", TIME / 60).replace(".", ",") + ";\r\n",
+    "german.csv": "\ufeffAorta, März\r\n;\r\nTime (min);Plasma (kBq/cc)\r\n"
+    + lines("{:.6f};{:.6f}\r", TIME / 60).replace(".", ",")
+    + ";\r\n",
     "grouped.csv": "time_s,Plasma (Bq/ml)\n" + lines('{},"{:,.2f}"', values=1000 * KBQ),
     "pmod.crv": "sample-time[minutes]\tplasma[kBq/cc]\n" + lines("{}\t{}", TIME / 60),
-    "turku.dft": "DFT\tplasma\nstudy\t.\nkBq/ml\t.\nTime (min)\t1\n" + lines("{}\t{}", TIME / 60) + "80\t.\n",
+    "turku.dft": "DFT\tplasma\nstudy\t.\nkBq/ml\t.\nTime (min)\t1\n"
+    + lines("{}\t{}", TIME / 60)
+    + "80\t.\n",
     "shuffled.tsv": "plasma [kBq/mL]\ttime [s]\n" + lines("{1}\t{0}", TIME[::-1], KBQ[::-1]),
     "framed.tac": "start[seconds]\tend[kBq/cc]\taorta\n"
-    + "".join(f"{a}\t{b}\t{4 * curves.tissue(a, b, 0, 1)}\n" for a, b in zip(TIME[:-1], TIME[1:], strict=True)),
+    + "".join(f"{a}\t{b}\t{4 * curves.tissue(a, b, 0, 1)}\n" for a, b in itertools.pairwise(TIME)),
 }
 
 
 def liver_ki(blood, **options):
     start, duration = curves.passes(2)
     frames = list(4000 * curves.study(start, duration))
-    series = sp.DynamicSeries(frames, sp.Geometry.axial(frames[0].shape, (3, 4, 4)), sp.Unit.BQ_ML, sp.Timing(start, duration))
-    return sp.fit_patlak(series, blood, sp.PatlakOptions(**options)).ki.voxels[0, 0, 0] / curves.LIVER[0]
+    series = sp.DynamicSeries(
+        frames,
+        sp.Geometry.axial(frames[0].shape, (3, 4, 4)),
+        sp.Unit.BQ_ML,
+        sp.Timing(start, duration),
+    )
+    return (
+        sp.fit_patlak(series, blood, sp.PatlakOptions(**options)).ki.voxels[0, 0, 0]
+        / curves.LIVER[0]
+    )
 
 
 def read(tmp_path, text, name="blood.csv", **options):
@@ -46,24 +59,34 @@ def test_every_spelling_gives_one_ki(tmp_path, name):
 def test_bids_clock_parent_fraction_and_two_recordings(tmp_path):
     # Time zero, to which the samples are corrected, is 300 s before the injection.
     values, early = KBQ / 0.8 * 2 ** (300 / 6586.2), TIME < 600
-    (tmp_path / "sub-1_pet.json").write_text(json.dumps({"InjectionStart": 300, "ImageDecayCorrectionTime": 0}))
+    (tmp_path / "sub-1_pet.json").write_text(
+        json.dumps({"InjectionStart": 300, "ImageDecayCorrectionTime": 0})
+    )
     for kind, chosen in (("autosampler", early), ("manual", ~early)):
         stem = tmp_path / f"sub-1_recording-{kind}_blood"
-        stem.with_suffix(".json").write_text(json.dumps({"plasma_radioactivity": {"Units": "kBq/ml"}}))
-        header = "time\tplasma_radioactivity\twhole_blood_radioactivity\tmetabolite_parent_fraction\n"
-        stem.with_suffix(".tsv").write_text(header + lines("{}\t{}\tn/a\t0.8", TIME[chosen] + 300, values[chosen]))
+        stem.with_suffix(".json").write_text(
+            json.dumps({"plasma_radioactivity": {"Units": "kBq/ml"}})
+        )
+        header = (
+            "time\tplasma_radioactivity\twhole_blood_radioactivity\tmetabolite_parent_fraction\n"
+        )
+        stem.with_suffix(".tsv").write_text(
+            header + lines("{}\t{}\tn/a\t0.8", TIME[chosen] + 300, values[chosen])
+        )
     assert liver_ki(sp.read_blood(stem.with_suffix(".tsv"))) == pytest.approx(1, abs=1e-3)
 
 
 def test_options_undo_delay_decay_and_ratio(tmp_path):
-    text = "time [s],blood [kBq/mL]\n" + lines("{},{}", TIME + 12, KBQ / 1.1 * 0.5 ** ((TIME + 12) / 6586.2))
+    text = "time [s],blood [kBq/mL]\n" + lines(
+        "{},{}", TIME + 12, KBQ / 1.1 * 0.5 ** ((TIME + 12) / 6586.2)
+    )
     blood = read(tmp_path, text, blood_delay_s=12, blood_not_decay_corrected=True)
     assert liver_ki(blood, plasma_ratio=1.1) == pytest.approx(1, abs=1e-3)
 
 
 def test_a_short_curve_is_extended_up_to_a_limit():
     def until(seconds):
-        return sp.InputFunction(TIME[TIME <= seconds], 1000 * KBQ[TIME <= seconds])
+        return sp.InputFunction(TIME[seconds >= TIME], 1000 * KBQ[seconds >= TIME])
 
     assert liver_ki(until(3600)) == pytest.approx(1, abs=0.01)
     with pytest.raises(sp.InputError, match="extrapolated"):
@@ -95,4 +118,7 @@ def test_ambiguity_is_named(tmp_path, text, message):
 def test_a_curve_through_frame_means_keeps_them(seed):
     rng = np.random.default_rng(seed)
     edges, means = np.r_[0, np.cumsum(rng.uniform(2, 200, 20))], rng.uniform(0, 50, 20)
-    np.testing.assert_allclose(sp.InputFunction.from_frame_means(edges[:-1], edges[1:], means).mean(edges[:-1], edges[1:]), means)
+    np.testing.assert_allclose(
+        sp.InputFunction.from_frame_means(edges[:-1], edges[1:], means).mean(edges[:-1], edges[1:]),
+        means,
+    )

@@ -19,7 +19,12 @@ START, DURATION = curves.passes(5)
 
 
 def series(values, start=START, duration=DURATION):
-    return sp.DynamicSeries(list(values), sp.Geometry.axial(values.shape[1:], (3, 4, 4)), sp.Unit.SUV_BW, sp.Timing(start, duration))
+    return sp.DynamicSeries(
+        list(values),
+        sp.Geometry.axial(values.shape[1:], (3, 4, 4)),
+        sp.Unit.SUV_BW,
+        sp.Timing(start, duration),
+    )
 
 
 def test_the_analytic_case_in_every_slice():
@@ -50,8 +55,12 @@ def test_a_spoilt_frame_can_be_dropped_and_nan_stays_local():
 
 @pytest.mark.parametrize("loss", [0, 0.004, 0.0213])
 def test_generalised_patlak_recovers_the_loss(loss):
-    values = curves.tissue(START, START + DURATION, 0.01, 0.6, loss)[..., None, None] * np.ones((3, 3))
-    maps = sp.analyse(series(values), sp.BloodSource(BLOOD), sp.PatlakOptions(generalised=True)).maps
+    values = curves.tissue(START, START + DURATION, 0.01, 0.6, loss)[..., None, None] * np.ones(
+        (3, 3)
+    )
+    maps = sp.analyse(
+        series(values), sp.BloodSource(BLOOD), sp.PatlakOptions(generalised=True)
+    ).maps
     np.testing.assert_allclose(maps["ki_generalised"].voxels, 0.01, rtol=1e-3)
     np.testing.assert_allclose(maps["loss"].voxels, loss, atol=2e-5)
 
@@ -62,18 +71,33 @@ def test_two_tissues_against_the_integrated_equations(k4):
 
     def change(minute, state):
         free, bound, plasma = *state[:2], curves.blood(60 * minute)
-        return [k1 * plasma - (k2 + k3) * free + k4 * bound, k3 * free - k4 * bound, (1 - vb) * (free + bound) + vb * plasma]
+        return [
+            k1 * plasma - (k2 + k3) * free + k4 * bound,
+            k3 * free - k4 * bound,
+            (1 - vb) * (free + bound) + vb * plasma,
+        ]
 
     edges = np.r_[0, np.cumsum(TOTAL_BODY_FRAMES_S)]
-    area = integrate.solve_ivp(change, (0, 70), [0, 0, 0], t_eval=edges / 60, rtol=1e-9, atol=1e-11).y[2]
-    fit = fit_two_tissue(RegionCurve("", edges[:-1], edges[1:], np.diff(area) / np.diff(edges / 60), sp.Unit.SUV_BW), BLOOD, k4 > 0)
+    area = integrate.solve_ivp(
+        change, (0, 70), [0, 0, 0], t_eval=edges / 60, rtol=1e-9, atol=1e-11
+    ).y[2]
+    fit = fit_two_tissue(
+        RegionCurve("", edges[:-1], edges[1:], np.diff(area) / np.diff(edges / 60), sp.Unit.SUV_BW),
+        BLOOD,
+        k4 > 0,
+    )
     assert fit.ki == pytest.approx(k1 * k3 / (k2 + k3), rel=1e-3)
-    assert [fit.k1, fit.k2, fit.k3, fit.k4, fit.blood_volume] == pytest.approx([k1, k2, k3, k4, vb], rel=0.01)
+    assert [fit.k1, fit.k2, fit.k3, fit.k4, fit.blood_volume] == pytest.approx(
+        [k1, k2, k3, k4, vb], rel=0.01
+    )
 
 
 def brain_error(case, study, **source):
     brain = case.patient.labels == Tissue.GREY_MATTER
-    found, true = (sp.analyse(study, blood).patlak.ki for blood in (sp.BloodSource(**source), sp.BloodSource(case.blood())))
+    found, true = (
+        sp.analyse(study, blood).patlak.ki
+        for blood in (sp.BloodSource(**source), sp.BloodSource(case.blood()))
+    )
     return found.voxels[brain].mean() / true.voxels[brain].mean() - 1, found
 
 
@@ -106,7 +130,7 @@ def test_a_ventricle_is_kept_clear_of_its_wall(sample):
 
 
 def test_no_aorta_is_invented_in_a_head(sample):
-    case, study = sample
+    case, _study = sample
     head = case.patient.between(len(case.patient.labels) - 45, len(case.patient.labels))
     static = SimulatedCase(head, case.scan, (0,)).static()
     assert find_in_late_image(static, sp.body_mask(static)) is None
@@ -118,7 +142,10 @@ def test_a_blood_file_that_contradicts_the_scan_is_pointed_out(sample):
     case, study = sample
     blood = case.blood()
     with pytest.warns(sp.ResultWarning, match="--blood-not-decay-corrected"):
-        sp.analyse(study, sp.BloodSource(replace(blood, values=blood.values * 0.5 ** (blood.time_s / 6586.2))))
+        sp.analyse(
+            study,
+            sp.BloodSource(replace(blood, values=blood.values * 0.5 ** (blood.time_s / 6586.2))),
+        )
 
 
 def test_motion_is_measured_and_undone(sample):
@@ -130,6 +157,9 @@ def test_motion_is_measured_and_undone(sample):
         measured = sp.analyse(moved, blood, measure_motion=True)
     assert measured.tables["frames"]["right_mm"][-1] == pytest.approx(-10, abs=0.7)
     assert max(measured.tables["frames"]["displacement_mm"][4:-1]) < 1
-    corrected, truth = sp.analyse(moved, blood, sp.PatlakOptions(correct_motion=True)), sp.analyse(still, blood).patlak.ki.voxels
+    corrected, truth = (
+        sp.analyse(moved, blood, sp.PatlakOptions(correct_motion=True)),
+        sp.analyse(still, blood).patlak.ki.voxels,
+    )
     errors = [np.nanmean((fit.patlak.ki.voxels - truth) ** 2) for fit in (corrected, measured)]
     assert errors[0] < errors[1] / 5

@@ -46,11 +46,18 @@ def test_group_convolution_keeps_pet_and_ct_apart():
 
 
 def test_a_model_without_its_ct_group_is_one_that_saw_air():
-    grouped, images = open_model(None, "enhance", "enhance-petct"), torch.rand(1, 11, 16, 16)
-    networks = Generator(22, **grouped.manifest.architecture), Generator(11, **{**grouped.manifest.architecture, "groups": 1})
-    for network, weights in zip(networks, (grouped.folds[0], without_ct(grouped.folds[0])), strict=True):
+    grouped, images = open_model(None, "enhance", "enhance-petct"), torch.rand(1, 13, 16, 16)
+    networks = (
+        Generator(26, **grouped.manifest.architecture),
+        Generator(13, **{**grouped.manifest.architecture, "groups": 1}),
+    )
+    for network, weights in zip(
+        networks, (grouped.folds[0], without_ct(grouped.folds[0])), strict=True
+    ):
         network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
-    torch.testing.assert_close(networks[1](images), networks[0](torch.cat([images, 0 * images], dim=1)), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        networks[1](images), networks[0](torch.cat([images, 0 * images], dim=1)), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("tof_ps", [None, 300])
@@ -58,7 +65,9 @@ def test_back_projection_is_the_adjoint(tof_ps):
     projector = Projector((12, 17), 4.0, torch.linspace(0.1, 3, 7), tof_ps)
     image = torch.rand(12 * 17, 3)
     sinogram = torch.rand_like(projector.forward(image))
-    assert (projector.forward(image) * sinogram).sum() == pytest.approx((image * projector.back(sinogram)).sum(), rel=1e-4)
+    assert (projector.forward(image) * sinogram).sum() == pytest.approx(
+        (image * projector.back(sinogram)).sum(), rel=1e-4
+    )
 
 
 @pytest.mark.parametrize("scanner", [Scanner(), Scanner(tof_ps=None, subsets=12, angles=96)])
@@ -75,7 +84,9 @@ def test_the_shipped_enhancers_beat_the_best_gaussian(case, scans, with_ct):
     short, clean = scans
     enhanced, body = sp.enhance(short, case.ct if with_ct else None), sp.body_mask(clean)
     gaussian = best_smoothed(short.voxels, clean.voxels, body, short.geometry.spacing)
-    ours, theirs = (np.mean((image - clean.voxels)[body] ** 2) for image in (enhanced.voxels, gaussian))
+    ours, theirs = (
+        np.mean((image - clean.voxels)[body] ** 2) for image in (enhanced.voxels, gaussian)
+    )
     assert 10 * np.log10(theirs / ours) > 2.5
     assert enhanced.voxels[body].mean() == pytest.approx(clean.voxels[body].mean(), rel=0.03)
 
@@ -89,11 +100,24 @@ def test_a_very_hot_focus_in_a_clean_scan_is_kept(case):
 def test_the_storage_order_does_not_matter(scans):
     short = scans[0]
     matrix = short.geometry.ijk_to_ras[:, [2, 0, 1, 3]]
-    turned = sp.Volume(short.voxels.transpose(1, 2, 0), sp.Geometry(np.roll(short.geometry.shape, -1), matrix), short.unit)
-    np.testing.assert_allclose(sp.enhance(turned).voxels.transpose(2, 0, 1), sp.enhance(short).voxels, atol=2e-3)
+    turned = sp.Volume(
+        short.voxels.transpose(1, 2, 0),
+        sp.Geometry(np.roll(short.geometry.shape, -1), matrix),
+        short.unit,
+    )
+    np.testing.assert_allclose(
+        sp.enhance(turned).voxels.transpose(2, 0, 1), sp.enhance(short).voxels, atol=2e-3
+    )
 
 
-@pytest.mark.parametrize(("scan", "message"), [({"tracer": "PSMA-11"}, "PSMA"), ({"attenuation_corrected": False}, "attenuation"), ({"made_by": "x"}, "already")])
+@pytest.mark.parametrize(
+    ("scan", "message"),
+    [
+        ({"tracer": "PSMA-11"}, "PSMA"),
+        ({"attenuation_corrected": False}, "attenuation"),
+        ({"made_by": "x"}, "already"),
+    ],
+)
 def test_both_networks_refuse_what_they_do_not_know(case, scan, message):
     for network in (sp.enhance, sp.predict_ki):
         with pytest.raises(sp.InputError, match=message):
@@ -103,14 +127,22 @@ def test_both_networks_refuse_what_they_do_not_know(case, scan, message):
 def test_an_early_scan_is_refused_with_what_would_work(case):
     static = case.static()
     with pytest.raises(sp.InputError, match="30-90 min"):
-        sp.predict_ki(replace(static, timing=replace(static.timing, start_s=static.timing.start_s - 3300)))
+        sp.predict_ki(
+            replace(static, timing=replace(static.timing, start_s=static.timing.start_s - 3300))
+        )
 
 
 def test_predicted_ki_is_right_and_its_interval_covers(case):
     predicted, truth = sp.predict_ki(case.dynamic()[1].select([9, 10, 11])), case.true_ki().voxels
     tumour, body = case.lesions().items[0], ndimage.binary_erosion(case.patient.labels > 0)
-    assert tumour.values(predicted.ki.voxels).mean() == pytest.approx(tumour.values(truth).mean(), rel=0.1)
-    assert 0.88 < np.mean((np.abs(predicted.ki.voxels - truth) <= predicted.uncertainty.voxels)[body]) < 0.999
+    assert tumour.values(predicted.ki.voxels).mean() == pytest.approx(
+        tumour.values(truth).mean(), rel=0.1
+    )
+    assert (
+        0.88
+        < np.mean((np.abs(predicted.ki.voxels - truth) <= predicted.uncertainty.voxels)[body])
+        < 0.999
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -139,5 +171,7 @@ def test_training_resumes_from_its_checkpoint(tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a graphics card")
 def test_the_graphics_card_agrees_with_the_processor(scans):
-    on_card, on_processor = (sp.enhance(scans[0], device=device).voxels for device in ("cuda", "cpu"))
+    on_card, on_processor = (
+        sp.enhance(scans[0], device=device).voxels for device in ("cuda", "cpu")
+    )
     np.testing.assert_allclose(on_card, on_processor, atol=0.02, rtol=0.01)

@@ -12,7 +12,9 @@ SUV = np.random.default_rng(0).uniform(0.2, 9, (6, 7, 8)).astype(np.float32)
 
 
 def by_itk(path, ras):
-    sitk.WriteImage(sitk.ReadImage(str(files.write_nifti(path.with_name("x.nii"), SUV, ras))), str(path))
+    sitk.WriteImage(
+        sitk.ReadImage(str(files.write_nifti(path.with_name("x.nii"), SUV, ras))), str(path)
+    )
     return path
 
 
@@ -39,7 +41,10 @@ def jpeg_lossless(path):
     writer.Execute(sitk.GetImageFromArray(dataset.pixel_array))
     packed = pydicom.dcmread(path)
     assert packed.file_meta.TransferSyntaxUID == pydicom.uid.JPEGLosslessSV1
-    dataset.file_meta.TransferSyntaxUID, dataset["PixelData"] = packed.file_meta.TransferSyntaxUID, packed["PixelData"]
+    dataset.file_meta.TransferSyntaxUID, dataset["PixelData"] = (
+        packed.file_meta.TransferSyntaxUID,
+        packed["PixelData"],
+    )
     dataset.save_as(path)
 
 
@@ -63,7 +68,9 @@ WRITERS = {
 
 
 def at_each_voxel(array, geometry, ras):
-    points = (ras @ np.vstack([np.indices(SUV.shape)[::-1].reshape(3, -1), np.ones(SUV.size)]))[:3].T
+    points = (ras @ np.vstack([np.indices(SUV.shape)[::-1].reshape(3, -1), np.ones(SUV.size)]))[
+        :3
+    ].T
     index = geometry.to_index(points)
     np.testing.assert_allclose(index, index.round(), atol=2e-3)
     return array[*index.round().astype(int).T].reshape(SUV.shape)
@@ -74,7 +81,9 @@ def at_each_voxel(array, geometry, ras):
 def test_values_keep_their_place(tmp_path, kind, grid):
     path = WRITERS[kind](tmp_path, files.GRIDS[grid])
     volume = sp.to_suv(sp.read_volume(path, sp.ScanOptions(unit="suv")))
-    np.testing.assert_allclose(at_each_voxel(volume.voxels, volume.geometry, files.GRIDS[grid]), SUV, atol=3e-4)
+    np.testing.assert_allclose(
+        at_each_voxel(volume.voxels, volume.geometry, files.GRIDS[grid]), SUV, atol=3e-4
+    )
 
 
 @pytest.mark.parametrize("grid", files.GRIDS)
@@ -96,13 +105,20 @@ def test_contours_keep_their_holes(tmp_path, grid):
     path = dicom.write_rtstruct(tmp_path / "rs.dcm", {"ring": ring}, files.LPS @ files.GRIDS[grid])
     expected = np.zeros(SUV.shape, bool)
     expected[2:4, 1:6, 1:7], expected[:, 3, 3:5] = True, False
-    np.testing.assert_array_equal(sp.read_segments(path, sp.Geometry(SUV.shape, files.GRIDS[grid])).union(), expected)
+    np.testing.assert_array_equal(
+        sp.read_segments(path, sp.Geometry(SUV.shape, files.GRIDS[grid])).union(), expected
+    )
 
 
 @pytest.mark.parametrize("name", ["d.nii.gz", "d.seq.nrrd"])
 def test_a_moving_bed_series_reads_back_without_options(tmp_path, name):
     timing = sp.Timing(1200 + np.arange(18.0).reshape(3, 6) * 50, np.full((3, 6), 40.0))
-    series = sp.DynamicSeries([SUV, 2 * SUV, 3 * SUV], sp.Geometry(SUV.shape, files.GRIDS["oblique"]), sp.Unit.BQ_ML, timing)
+    series = sp.DynamicSeries(
+        [SUV, 2 * SUV, 3 * SUV],
+        sp.Geometry(SUV.shape, files.GRIDS["oblique"]),
+        sp.Unit.BQ_ML,
+        timing,
+    )
     sp.write_image(tmp_path / name, series)
     back = sp.read_pet(tmp_path / name)
     np.testing.assert_allclose(back.slab(slice(None)), series.slab(slice(None)))
@@ -112,7 +128,9 @@ def test_a_moving_bed_series_reads_back_without_options(tmp_path, name):
 def test_exported_dicom_is_derived_and_stays_in_its_study(tmp_path, shortpet):
     dicom.write_pet(tmp_path / "in", SUV)
     shortpet("suv in -o out")
-    source, exported = (pydicom.dcmread(next((tmp_path / name).iterdir())) for name in ("in", "out"))
+    source, exported = (
+        pydicom.dcmread(next((tmp_path / name).iterdir())) for name in ("in", "out")
+    )
     assert exported.ImageType[0] == "DERIVED"
     assert exported.StudyInstanceUID == source.StudyInstanceUID
     assert exported.SeriesInstanceUID != source.SeriesInstanceUID

@@ -13,7 +13,10 @@ from shortpet.imaging.body import display_maximum
 from shortpet_slicer.space import Node, nodes_of
 
 _GREY, _INVERTED = "vtkMRMLColorTableNodeGrey", "vtkMRMLColorTableNodeInvertedGrey"
-_HEAT, _DIVERGING = "vtkMRMLPETProceduralColorNodePET-Heat", "vtkMRMLColorTableNodeFileDivergingBlueRed.txt"
+_HEAT, _DIVERGING = (
+    "vtkMRMLPETProceduralColorNodePET-Heat",
+    "vtkMRMLColorTableNodeFileDivergingBlueRed.txt",
+)
 _VIEWS = ("Red", "Yellow", "Green")
 
 
@@ -45,7 +48,10 @@ def _frame(view: Node, volume: Node) -> None:
     volume.GetRASBounds(bounds)
     low, high = np.reshape(bounds, (3, 2)).T
     width, height, depth = view.GetFieldOfView()
-    needed = [np.abs([view.GetSliceToRAS().GetElement(row, axis) for row in range(3)]) @ (high - low) for axis in (0, 1)]
+    needed = [
+        np.abs([view.GetSliceToRAS().GetElement(row, axis) for row in range(3)]) @ (high - low)
+        for axis in (0, 1)
+    ]
     zoom = max(needed[0] / width, needed[1] / height)
     view.SetFieldOfView(width * zoom, height * zoom, depth)
     view.JumpSliceByCentering(*((low + high) / 2))
@@ -77,7 +83,12 @@ def show(volume: Node) -> None:
 def show_side_by_side(volumes: Sequence[Node]) -> None:
     """Two in coronal views; three in a coronal and an axial row. Each row moves as one."""
     scene, layouts = volumes[0].GetScene(), slicer.vtkMRMLLayoutNode
-    _arrange(scene, layouts.SlicerLayoutSideBySideView if len(volumes) < 3 else layouts.SlicerLayoutThreeOverThreeView)
+    _arrange(
+        scene,
+        layouts.SlicerLayoutSideBySideView
+        if len(volumes) < 3
+        else layouts.SlicerLayoutThreeOverThreeView,
+    )
     for name, volume in zip(_VIEWS, volumes, strict=False):
         _place(scene, name, volume, "Coronal", linked=True)
         _place(scene, f"{name}+", volume, "Axial", linked=True)

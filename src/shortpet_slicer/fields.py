@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-VOLUME, SEQUENCE, SEGMENTATION = "vtkMRMLScalarVolumeNode", "vtkMRMLSequenceNode", "vtkMRMLSegmentationNode"
+VOLUME, SEQUENCE, SEGMENTATION = (
+    "vtkMRMLScalarVolumeNode",
+    "vtkMRMLSequenceNode",
+    "vtkMRMLSegmentationNode",
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,9 @@ class Group:
 
 SAMPLE = Button("Sample", "Load sample data", "A simulated patient. Nothing is downloaded.")
 LOAD_PET = (
-    Button("LoadFolder", "Load DICOM...", "Read a PET export folder, with its unit, timing and dose."),
+    Button(
+        "LoadFolder", "Load DICOM...", "Read a PET export folder, with its unit, timing and dose."
+    ),
     Button("LoadFile", "Load file...", "Read NIfTI or NRRD, with its JSON sidecar."),
     SAMPLE,
 )
@@ -56,30 +62,76 @@ RESULT_BUTTONS = (
     Button("Export", "Export...", "Write the last result's tables and report into a folder."),
 )
 SCAN_FIELDS = (
-    Field("unit", "Unit", "text", "The unit of the voxels, if it is missing or wrong.", hint="suv, bq/ml, 1/min"),
+    Field(
+        "unit",
+        "Unit",
+        "text",
+        "The unit of the voxels, if it is missing or wrong.",
+        hint="suv, bq/ml, 1/min",
+    ),
     Field("weight_kg", "Weight (kg)", "number", "Body weight."),
     Field("height_cm", "Height (cm)", "number", "For lean mass."),
     Field("sex", "Sex", "choice", "For lean mass.", ("", "F", "M", "O")),
-    Field("dose_mbq", "Dose (MBq)", "number", "Injected activity, less what stayed in the syringe."),
-    Field("uptake_min", "Uptake time (min)", "number", "From the injection to the start of the first scan."),
-    Field("decay_corrected_to", "Decay-corrected to", "choice", "The moment that Bq/mL refer to.", ("", "injection", "scan-start", "none")),
-    Field("series", "DICOM series", "text", "Which series to load from a folder that has several.", hint="numbers, such as 3 4"),
+    Field(
+        "dose_mbq", "Dose (MBq)", "number", "Injected activity, less what stayed in the syringe."
+    ),
+    Field(
+        "uptake_min",
+        "Uptake time (min)",
+        "number",
+        "From the injection to the start of the first scan.",
+    ),
+    Field(
+        "decay_corrected_to",
+        "Decay-corrected to",
+        "choice",
+        "The moment that Bq/mL refer to.",
+        ("", "injection", "scan-start", "none"),
+    ),
+    Field(
+        "series",
+        "DICOM series",
+        "text",
+        "Which series to load from a folder that has several.",
+        hint="numbers, such as 3 4",
+    ),
 )
 TIMING_FIELDS = (
-    Field("frame_times", "Frame times", "text", "A schedule, or the path of a SIF file.", hint="@0,8x5s,4x10s,@7min,13x4min"),
-    Field("bed_speed_mm_s", "Bed speed (mm/s)", "number", "Gives each slice its own time, if the files do not."),
+    Field(
+        "frame_times",
+        "Frame times",
+        "text",
+        "A schedule, or the path of a SIF file.",
+        hint="@0,8x5s,4x10s,@7min,13x4min",
+    ),
+    Field(
+        "bed_speed_mm_s",
+        "Bed speed (mm/s)",
+        "number",
+        "Gives each slice its own time, if the files do not.",
+    ),
     Field(
         "bed_direction",
         "Bed direction",
         "choice",
         "The order in which the first pass saw the slices.",
-        ("", "head-to-feet", "feet-to-head", "head-to-feet-alternating", "feet-to-head-alternating"),
+        (
+            "",
+            "head-to-feet",
+            "feet-to-head",
+            "head-to-feet-alternating",
+            "feet-to-head-alternating",
+        ),
     ),
 )
 
 
 def scan_group(fields: Sequence[Field]) -> Group:
-    correct = Button("Correct", "Apply to the selected PET", "Filled fields also apply to the next PET that you load.")
+    correct = Button(
+        "Correct",
+        "Apply to the selected PET",
+        "Filled fields also apply to the next PET that you load.",
+    )
     return Group("Correct unit, dose or timing", [*fields, [correct]], collapsed=True)
 
 
@@ -87,10 +139,20 @@ MODEL = Group(
     "Model and device",
     [
         Field("model", "Model", "folder", "A bundle that you trained. Empty: the shipped model."),
-        Field("device", "Device", "choice", "auto takes a graphics card if one works.", ("auto", "cpu", "cuda")),
+        Field(
+            "device",
+            "Device",
+            "choice",
+            "auto takes a graphics card if one works.",
+            ("auto", "cpu", "cuda"),
+        ),
         Readout("interpreter"),
         [
-            Button("ChoosePython", "Use another Python...", "Run long work in a Python of your own that has ShortPET's requirements and torch."),
+            Button(
+                "ChoosePython",
+                "Use another Python...",
+                "Run long work in a Python of your own that has ShortPET's requirements and torch.",
+            ),
             Button("OwnPython", "Use Slicer's Python", "Run long work in PythonSlicer."),
         ],
     ],
@@ -101,8 +163,24 @@ MODEL = Group(
 def training_group(presets: Sequence[str]) -> Group:
     rows = [
         Field("cohort", "Cohort file", "file", "A CSV file with a row for each case."),
-        Field("preset", "Preset", "choice", "compact fine-tunes the chosen or shipped model; the others are the paper's.", presets),
-        Field("minutes", "Minutes a fold", "number", "Stop after this long.", hint="the preset's full schedule"),
+        Field(
+            "preset",
+            "Preset",
+            "choice",
+            "compact fine-tunes the chosen or shipped model; the others are the paper's.",
+            presets,
+        ),
+        Field(
+            "minutes",
+            "Minutes a fold",
+            "number",
+            "Stop after this long.",
+            hint="the preset's full schedule",
+        ),
         Field("bundle", "New model's folder", "folder", "Where the trained bundle is written."),
     ]
-    return Group("Train", [*rows, [Button("Train", "Train", "Start again with the same settings to resume.")]], collapsed=True)
+    return Group(
+        "Train",
+        [*rows, [Button("Train", "Train", "Start again with the same settings to resume.")]],
+        collapsed=True,
+    )

@@ -28,7 +28,12 @@ _BINDINGS = {
 def plain_label(style: str = "") -> Any:
     """Names of nodes and segments are users' text, and must not be read as markup."""
     label = qt.QLabel()
-    label.textFormat, label.wordWrap, label.styleSheet, label.visible = qt.Qt.PlainText, True, style, False
+    label.textFormat, label.wordWrap, label.styleSheet, label.visible = (
+        qt.Qt.PlainText,
+        True,
+        style,
+        False,
+    )
     return label
 
 
@@ -45,7 +50,9 @@ def _editor(field: Field, scene: Any) -> Any:
         widget.setMRMLScene(scene)
     elif field.kind in ("file", "folder"):
         widget = ctk.ctkPathLineEdit()
-        widget.filters = ctk.ctkPathLineEdit.Files if field.kind == "file" else ctk.ctkPathLineEdit.Dirs
+        widget.filters = (
+            ctk.ctkPathLineEdit.Files if field.kind == "file" else ctk.ctkPathLineEdit.Dirs
+        )
     elif field.kind == "choice":
         widget = qt.QComboBox()
         widget.addItems(list(field.choices))
@@ -58,7 +65,9 @@ def _editor(field: Field, scene: Any) -> Any:
 
 
 class Form:
-    def __init__(self, layout: Any, groups: Sequence[Group], scene: Any, press: Callable[[str], None]) -> None:
+    def __init__(
+        self, layout: Any, groups: Sequence[Group], scene: Any, press: Callable[[str], None]
+    ) -> None:
         self.fields: dict[str, Field] = {}
         self.widgets: dict[str, Any] = {}
         self.button_rows: list[tuple[Sequence[Button], Any]] = []
@@ -76,7 +85,11 @@ class Form:
                 if isinstance(row, Field):
                     self._add_field(rows, row)
                 elif isinstance(row, Readout):
-                    rows.addRow(self._named(row.name, plain_label() if row.kind == "text" else _table_widget()))
+                    rows.addRow(
+                        self._named(
+                            row.name, plain_label() if row.kind == "text" else _table_widget()
+                        )
+                    )
                 else:
                     self._add_buttons(rows, row)
             box.collapsed = group.collapsed
@@ -87,7 +100,9 @@ class Form:
 
     def _add_field(self, rows: Any, field: Field) -> None:
         self.fields[field.name] = field
-        rows.addRow(field.label, self._named(field.name, _editor(field, self._scene), field.tooltip))
+        rows.addRow(
+            field.label, self._named(field.name, _editor(field, self._scene), field.tooltip)
+        )
         self.widgets[field.name].connect(_BINDINGS[field.kind][1], lambda *_: self._edited(field))
 
     def _add_buttons(self, rows: Any, buttons: Sequence[Button]) -> None:
@@ -125,13 +140,17 @@ class Form:
         if field.kind == "node":
             node = self.parameters.GetNodeReference(field.name)
             return str(node.GetID()) if node else ""
-        return str(self.parameters.GetParameter(field.name) or (field.choices[0] if field.choices else ""))
+        return str(
+            self.parameters.GetParameter(field.name) or (field.choices[0] if field.choices else "")
+        )
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name not in self.fields or self.fields[name].kind == "node":
             self.parameters.SetNodeReferenceID(name, value.GetID() if value else None)
         else:
-            self.parameters.SetParameter(name, "" if value is None or value is False else str(value))
+            self.parameters.SetParameter(
+                name, "" if value is None or value is False else str(value)
+            )
 
     def __getitem__(self, name: str) -> Any:
         """None while it is empty. A name that is no field's is a node that the panel keeps."""
@@ -158,7 +177,10 @@ class Form:
 def _table_widget() -> Any:
     widget = qt.QTableWidget()
     widget.editTriggers = qt.QAbstractItemView.NoEditTriggers
-    widget.selectionBehavior, widget.selectionMode = qt.QAbstractItemView.SelectRows, qt.QAbstractItemView.SingleSelection
+    widget.selectionBehavior, widget.selectionMode = (
+        qt.QAbstractItemView.SelectRows,
+        qt.QAbstractItemView.SingleSelection,
+    )
     widget.minimumHeight, widget.visible = 170, False
     return widget
 
@@ -168,9 +190,13 @@ def show_table(widget: Any, table: Table | None) -> None:
     if table is None:
         widget.rowCount = 0
         return
-    columns = [column for column in table.columns if any(cell is not None for cell in table[column.name])]
+    columns = [
+        column for column in table.columns if any(cell is not None for cell in table[column.name])
+    ]
     widget.rowCount, widget.columnCount = len(table.rows), len(columns)
-    widget.setHorizontalHeaderLabels([f"{column.title}\n{column.unit}".strip() for column in columns])
+    widget.setHorizontalHeaderLabels(
+        [f"{column.title}\n{column.unit}".strip() for column in columns]
+    )
     for across, column in enumerate(columns):
         for down, cell in enumerate(table[column.name]):
             item = qt.QTableWidgetItem(shown(cell))

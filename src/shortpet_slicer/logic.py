@@ -49,7 +49,9 @@ def link_inputs(result: Node, **inputs: Node | Sequence[Node]) -> None:
 
 def inputs_of(result: Node, role: str) -> list[Node]:
     role = _INPUT_ROLE + role
-    return as_list([result.GetNthNodeReference(role, n) for n in range(result.GetNumberOfNodeReferences(role))])
+    return as_list(
+        [result.GetNthNodeReference(role, n) for n in range(result.GetNumberOfNodeReferences(role))]
+    )
 
 
 class ShortPETLogic:
@@ -104,8 +106,14 @@ class ShortPETLogic:
         sources = dicom_sources([Path(source)], ScanOptions()) if source else []
         write_image(path, volumes.image_of(node), sources=sources)
 
-    def startTraining(self, task: str, cohort: PathName | None, output: PathName, **options: Any) -> Task:
-        return Task(needs_torch=True).start("train", {"task": task, "cohort": cohort, "output": output, **options}, lambda: Path(output))
+    def startTraining(
+        self, task: str, cohort: PathName | None, output: PathName, **options: Any
+    ) -> Task:
+        return Task(needs_torch=True).start(
+            "train",
+            {"task": task, "cohort": cohort, "output": output, **options},
+            lambda: Path(output),
+        )
 
     def train(self, task: str, cohort: PathName | None, output: PathName, **options: Any) -> Path:
         """Train the "ki" or "enhance" network from a cohort file; returns the bundle's folder."""
@@ -119,7 +127,9 @@ class ShortPETLogic:
             result.SetNodeReferenceID(role, node.GetID())
         if (report := task.output / "report.html").is_file():
             text = add_node(self.scene, "Text", f"{name} report")
-            text.SetText(report.read_text(encoding="utf-8").encode("ascii", "xmlcharrefreplace").decode())
+            text.SetText(
+                report.read_text(encoding="utf-8").encode("ascii", "xmlcharrefreplace").decode()
+            )
             result.SetNodeReferenceID("report", text.GetID())
         return result
 
@@ -127,9 +137,17 @@ class ShortPETLogic:
         """Write the tables and report of a result as CSV and HTML. Existing files are never replaced."""
         roles: list[str] = []
         resultNode.GetNodeReferenceRoles(roles)
-        nodes = {role: resultNode.GetNodeReference(role) for role in roles if not role.startswith(_INPUT_ROLE)}
+        nodes = {
+            role: resultNode.GetNodeReference(role)
+            for role in roles
+            if not role.startswith(_INPUT_ROLE)
+        }
         suffixes = {"vtkMRMLTableNode": ".csv", "vtkMRMLTextNode": ".html"}
-        files = {Path(folder) / (role + suffixes[n.GetClassName()]): n for role, n in nodes.items() if n and n.GetClassName() in suffixes}
+        files = {
+            Path(folder) / (role + suffixes[n.GetClassName()]): n
+            for role, n in nodes.items()
+            if n and n.GetClassName() in suffixes
+        }
         if taken := [path for path in files if path.exists()]:
             raise InputError(f"{taken[0]} exists. Choose another folder.")
         Path(folder).mkdir(parents=True, exist_ok=True)

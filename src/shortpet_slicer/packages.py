@@ -15,11 +15,24 @@ from shortpet.core.errors import InputError
 
 INTERPRETER_SETTING = "ShortPET/WorkerPython"
 # Slicer itself has these loaded, so no new package may replace them.
-_BUNDLED = ("numpy", "scipy", "SimpleITK", "pydicom", "highdicom", "pillow", "typing_extensions", "packaging")
+_BUNDLED = (
+    "numpy",
+    "scipy",
+    "SimpleITK",
+    "pydicom",
+    "highdicom",
+    "pillow",
+    "typing_extensions",
+    "packaging",
+)
 
 
 def requirements(group: str) -> list[str]:
-    return (Path(shortpet.__file__).parent / "requirements" / f"{group}.txt").read_text(encoding="utf-8").split()
+    return (
+        (Path(shortpet.__file__).parent / "requirements" / f"{group}.txt")
+        .read_text(encoding="utf-8")
+        .split()
+    )
 
 
 def _in_application() -> bool:
@@ -28,7 +41,9 @@ def _in_application() -> bool:
 
 def chosen_interpreter() -> str:
     """The user's own Python for the worker, if they set one: on macOS, Slicer's cannot run a current torch."""
-    return str(slicer.app.userSettings().value(INTERPRETER_SETTING) or "") if _in_application() else ""
+    return (
+        str(slicer.app.userSettings().value(INTERPRETER_SETTING) or "") if _in_application() else ""
+    )
 
 
 def interpreter() -> str:
@@ -37,8 +52,13 @@ def interpreter() -> str:
 
 
 def _held_versions() -> str:
-    installed = {(d.name or "").lower().replace("-", "_"): d.version for d in importlib.metadata.distributions()}
-    return "".join(f"{name}=={installed[name.lower()]}\n" for name in _BUNDLED if name.lower() in installed)
+    installed = {
+        (d.name or "").lower().replace("-", "_"): d.version
+        for d in importlib.metadata.distributions()
+    }
+    return "".join(
+        f"{name}=={installed[name.lower()]}\n" for name in _BUNDLED if name.lower() in installed
+    )
 
 
 def ensure_packages(torch: bool = False) -> None:
@@ -50,9 +70,13 @@ def ensure_packages(torch: bool = False) -> None:
         constraints = Path(folder) / "constraints.txt"
         constraints.write_text(_held_versions(), encoding="utf-8")
         try:
-            packaging.pip_ensure(requirements("base"), constraints=constraints, requester="ShortPET")
+            packaging.pip_ensure(
+                requirements("base"), constraints=constraints, requester="ShortPET"
+            )
         except RuntimeError as error:
-            raise InputError(f"This needs Python packages that were not installed ({error}).") from error
+            raise InputError(
+                f"This needs Python packages that were not installed ({error})."
+            ) from error
     importlib.invalidate_caches()
     if torch and not chosen_interpreter() and importlib.util.find_spec("torch") is None:
         _install_torch()
@@ -69,5 +93,8 @@ def _install_torch() -> None:
             "and restart, or choose a Python that has torch under Model and device."
         ) from None
     version = requirements("torch")[0].removeprefix("torch")
-    if PyTorchUtilsLogic().installTorch(askConfirmation=True, torchVersionRequirement=version) is None:
+    if (
+        PyTorchUtilsLogic().installTorch(askConfirmation=True, torchVersionRequirement=version)
+        is None
+    ):
         raise InputError("The networks need PyTorch, which was not installed.")

@@ -35,7 +35,10 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         scene = self.logic.scene
         self.form, self.picker = Form(self.layout, self.groups, scene, self._pressed), Picker(scene)
         self.progressBar, self.cancelButton = qt.QProgressBar(), qt.QPushButton("Cancel")
-        self.cancelButton.objectName, self.cancelButton.toolTip = "Cancel", "Stop the running work. Nothing is added to the scene."
+        self.cancelButton.objectName, self.cancelButton.toolTip = (
+            "Cancel",
+            "Stop the running work. Nothing is added to the scene.",
+        )
         self.cancelButton.connect("clicked()", self.cancel)
         self.statusLabel, self.warningLabel = plain_label(), plain_label("color: #c77700")
         self._feedback = qt.QWidget()

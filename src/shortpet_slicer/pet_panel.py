@@ -25,7 +25,13 @@ _IMAGES = "Images (*.nii *.nii.gz *.nrrd *.nhdr *.dcm)"
 def looks_like_ct(node: Node) -> bool:
     image = node.GetImageData()
     unit = own_sidecar(node).get("Units")
-    return unit == "HU" if unit else bool(image and -3100 < image.GetScalarRange()[0] < -900 and image.GetScalarRange()[1] < 31000)
+    return (
+        unit == "HU"
+        if unit
+        else bool(
+            image and -3100 < image.GetScalarRange()[0] < -900 and image.GetScalarRange()[1] < 31000
+        )
+    )
 
 
 def describe(node: Node) -> str:
@@ -35,11 +41,25 @@ def describe(node: Node) -> str:
             image = image_of(node)
     except (InputError, ModuleNotFoundError) as error:
         return str(error)
-    parts = [image.unit.value, *(f"{name} {value}" for name, value, _ in scan_inputs(image.scan, image.timing) if name != "half-life")]
+    parts = [
+        image.unit.value,
+        *(
+            f"{name} {value}"
+            for name, value, _ in scan_inputs(image.scan, image.timing)
+            if name != "half-life"
+        ),
+    ]
     if isinstance(image, DynamicSeries):
         timing = image.timing
-        moving = ", a time for each slice" if (timing.start_s[:, 0] != timing.start_s[:, -1]).any() else ""
-        parts.insert(1, f"{len(image)} frames at {timing.start_s.min() / 60:.1f}-{timing.end_s.max() / 60:.1f} min{moving}")
+        moving = (
+            ", a time for each slice"
+            if (timing.start_s[:, 0] != timing.start_s[:, -1]).any()
+            else ""
+        )
+        parts.insert(
+            1,
+            f"{len(image)} frames at {timing.start_s.min() / 60:.1f}-{timing.end_s.max() / 60:.1f} min{moving}",
+        )
     made_by = image.scan.made_by and f"\nMade by a network: {image.scan.made_by}"
     return "; ".join(parts) + (made_by or "")
 
@@ -74,13 +94,18 @@ class PetPanel(Panel):
             self._described = state
             set_text(self.form.widgets["scan"], self.inPanelTerms(describe(pet)) if pet else "")
         if "interpreter" in self.form.widgets:
-            set_text(self.form.widgets["interpreter"], f"Long work runs in {packages.chosen_interpreter() or 'Slicer’s own Python'}.")
+            set_text(
+                self.form.widgets["interpreter"],
+                f"Long work runs in {packages.chosen_interpreter() or 'Slicer’s own Python'}.",
+            )
 
     def needsPet(self) -> str | None:
         return None if self.form["pet"] else "Load or select a PET."
 
     def scanOptions(self) -> dict[str, Any]:
-        options = self.form.options(*(f.name for f in (*SCAN_FIELDS, *TIMING_FIELDS) if f.name in self.form.fields))
+        options = self.form.options(
+            *(f.name for f in (*SCAN_FIELDS, *TIMING_FIELDS) if f.name in self.form.fields)
+        )
         return {**options, "series": tuple(options.get("series", "").replace(",", " ").split())}
 
     def _spendScanOptions(self) -> None:
@@ -120,13 +145,20 @@ class PetPanel(Panel):
         slicer.app.userSettings().setValue(packages.INTERPRETER_SETTING, "")
 
     def whyNotTrain(self) -> str | None:
-        return None if self.form["cohort"] and self.form["bundle"] else "Choose a cohort file and a folder for the model."
+        return (
+            None
+            if self.form["cohort"] and self.form["bundle"]
+            else "Choose a cohort file and a folder for the model."
+        )
 
     def onTrain(self) -> str:
         form = self.form
         options = form.options("preset", "minutes", "device")
         if form["preset"].startswith("compact"):
-            shipped = {"ki": "ki", "enhance": "enhance-pet" if form["preset"] == "compact-pet" else "enhance-petct"}
+            shipped = {
+                "ki": "ki",
+                "enhance": "enhance-pet" if form["preset"] == "compact-pet" else "enhance-petct",
+            }
             options["start_from"] = form["model"] or SHIPPED_MODELS / shipped[self.networkTask]
         task = self.logic.startTraining(self.networkTask, form["cohort"], form["bundle"], **options)
         return self.run(task, lambda folder: form.__setitem__("model", folder))

@@ -17,7 +17,9 @@ class Picker:
     def pick(self, then: Callable[[list[float]], None]) -> None:
         """`then` gets the next clicked point, in world coordinates."""
         self.stop()
-        marker = self._marker = self._scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "ShortPET click")
+        marker = self._marker = self._scene.AddNewNodeByClass(
+            "vtkMRMLMarkupsFiducialNode", "ShortPET click"
+        )
         marker.SetSaveWithScene(False)
         marker.CreateDefaultDisplayNodes()
 
@@ -28,7 +30,10 @@ class Picker:
                 then(point)
 
         # The view is still using the marker when it sends this, so it is removed afterwards.
-        marker.AddObserver(slicer.vtkMRMLMarkupsNode.PointPositionDefinedEvent, lambda *_: qt.QTimer.singleShot(0, placed))
+        marker.AddObserver(
+            slicer.vtkMRMLMarkupsNode.PointPositionDefinedEvent,
+            lambda *_: qt.QTimer.singleShot(0, placed),
+        )
         selection = self._scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
         selection.SetReferenceActivePlaceNodeClassName(marker.GetClassName())
         selection.SetActivePlaceNodeID(marker.GetID())

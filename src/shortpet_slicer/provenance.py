@@ -37,7 +37,9 @@ def frame_nodes(node: Node) -> list[Node]:
 
 
 def remember(node: Node, sidecar: bids.Sidecar, grid: Geometry) -> None:
-    node.SetAttribute(SIDECAR, json.dumps({**sidecar, "Grid": [grid.shape, grid.ijk_to_ras.tolist()]}))
+    node.SetAttribute(
+        SIDECAR, json.dumps({**sidecar, "Grid": [grid.shape, grid.ijk_to_ras.tolist()]})
+    )
 
 
 def own_sidecar(node: Node) -> dict[str, Any]:
@@ -50,9 +52,13 @@ def stored_of(node: Node) -> StoredPet:
     frames, grids = zip(*map(voxels_of, frame_nodes(node)), strict=True)
     grid, name = grids[0], node.GetName()
     if not all(grid.matches(other) for other in grids):
-        raise InputError(f"The frames of {name} have different grids. Load the study with ShortPET.")
+        raise InputError(
+            f"The frames of {name} have different grids. Load the study with ShortPET."
+        )
     if sidecar := own_sidecar(node):
-        return bids.stored_pet(name, frames, grid, _for_grid(sidecar, Geometry(*sidecar["Grid"]), grid))
+        return bids.stored_pet(
+            name, frames, grid, _for_grid(sidecar, Geometry(*sidecar["Grid"]), grid)
+        )
     units = frame_nodes(node)[0].GetVoxelValueUnits()
     label = units.GetCodeValue() if units else None
     if (files := _dicom_files(node)) and "SUV" not in (label or ""):
@@ -61,7 +67,9 @@ def stored_of(node: Node) -> StoredPet:
     sidecar = dict(bids.read_sidecar(path)) if path and format_of(path) != "dicom" else {}
     if path and "SliceTimesStart" in sidecar:
         sidecar = _for_grid(sidecar, read_array(path)[1], grid)
-    return bids.stored_pet(name, frames, grid, {**sidecar, "Units": sidecar.get("Units") or _unit_label(label)})
+    return bids.stored_pet(
+        name, frames, grid, {**sidecar, "Units": sidecar.get("Units") or _unit_label(label)}
+    )
 
 
 def _unit_label(code: str | None) -> str | None:
@@ -76,15 +84,26 @@ def _for_grid(sidecar: dict[str, Any], described: Geometry, grid: Geometry) -> d
     """Slicer reverses the slices of a left-handed volume when it loads one; their times must follow."""
     if "SliceTimesStart" not in sidecar:
         return sidecar
-    slices, along = grid.shape[0], grid.steps[:, 0] @ described.steps[:, 0] / (grid.spacing[0] * described.spacing[0])
+    slices, along = (
+        grid.shape[0],
+        grid.steps[:, 0] @ described.steps[:, 0] / (grid.spacing[0] * described.spacing[0]),
+    )
     if abs(along) < 0.9:
-        raise InputError("The image was turned since it was loaded, so its slice times are lost. Load it again.")
+        raise InputError(
+            "The image was turned since it was loaded, so its slice times are lost. Load it again."
+        )
     if slices == described.shape[0]:
         order = np.arange(slices)[:: 1 if along > 0 else -1]
     else:
         found = described.to_index(grid.to_ras([(k, 0, 0) for k in range(slices)]))[:, 0]
         order = np.clip(found.round().astype(int), 0, described.shape[0] - 1)
-    return {**sidecar, **{key: np.atleast_2d(sidecar[key])[:, order] for key in ("SliceTimesStart", "SliceDuration")}}
+    return {
+        **sidecar,
+        **{
+            key: np.atleast_2d(sidecar[key])[:, order]
+            for key in ("SliceTimesStart", "SliceDuration")
+        },
+    }
 
 
 def _file_of(node: Node) -> Path | None:
@@ -96,16 +115,26 @@ def _dicom_files(node: Node) -> list[Path]:
     if listed := node.GetAttribute("MultiVolume.FrameFileList"):
         return [Path(name) for name in listed.split(",")]
     database = getattr(slicer, "dicomDatabase", None)
-    uids = " ".join(each.GetAttribute("DICOM.instanceUIDs") or "" for each in frame_nodes(node)).split()
+    uids = " ".join(
+        each.GetAttribute("DICOM.instanceUIDs") or "" for each in frame_nodes(node)
+    ).split()
     return [Path(name) for uid in uids if database and (name := database.fileForInstance(uid))]
 
 
-def _from_dicom(name: str, files: Sequence[Path], frames: Sequence[Array], grid: Geometry) -> StoredPet:
+def _from_dicom(
+    name: str, files: Sequence[Path], frames: Sequence[Array], grid: Geometry
+) -> StoredPet:
     """Read again, since Slicer's loader keeps neither timing nor unit."""
     stored = read_stored(files, ScanOptions(), "one series")[0]
     ours, theirs = (np.sort(each.corners(), axis=0) for each in (stored.geometry, grid))
-    same_place = np.abs(ours - theirs).max() < 0.5 * grid.spacing.min() and len(frames) == len(stored.frames)
-    totals = [sum(np.sum(frame[:], dtype=float) for frame in each) for each in (stored.frames, frames)]
+    same_place = np.abs(ours - theirs).max() < 0.5 * grid.spacing.min() and len(frames) == len(
+        stored.frames
+    )
+    totals = [
+        sum(np.sum(frame[:], dtype=float) for frame in each) for each in (stored.frames, frames)
+    ]
     if not same_place or abs(totals[1] - totals[0]) > 0.02 * abs(totals[0]):
-        raise InputError(f"{name} differs from its DICOM files: it was moved, cropped or filtered. Load them with ShortPET.")
+        raise InputError(
+            f"{name} differs from its DICOM files: it was moved, cropped or filtered. Load them with ShortPET."
+        )
     return replace(stored, source=name)

@@ -27,7 +27,9 @@ _LABELMAP = "Binary labelmap"
 
 def segment_ids(node: Node) -> list[str]:
     segmentation = node.GetSegmentation()
-    return [segmentation.GetNthSegmentID(index) for index in range(segmentation.GetNumberOfSegments())]
+    return [
+        segmentation.GetNthSegmentID(index) for index in range(segmentation.GetNumberOfSegments())
+    ]
 
 
 def _tag(segment: Any, name: str) -> str | None:
@@ -42,7 +44,10 @@ def _layer(image: Any, node: Node, grid: Geometry) -> dict[str, Segment]:
     matrix = vtk.vtkMatrix4x4()
     image.GetImageToWorldMatrix(matrix)
     labels, own = view_of(image, matrix)
-    return {s.name: s for s in segments_on(Segments.from_labels(labels, moved(own, to_world(node))), grid)}
+    return {
+        s.name: s
+        for s in segments_on(Segments.from_labels(labels, moved(own, to_world(node))), grid)
+    }
 
 
 def segments_of(node: Node, grid: Geometry) -> Segments:
@@ -52,13 +57,17 @@ def segments_of(node: Node, grid: Geometry) -> Segments:
         return segments_on(Segments.from_labels(labels, moved(own, to_world(node))), grid)
     segmentation, layers, items = node.GetSegmentation(), dict[Any, dict[str, Segment]](), []
     if segmentation.GetNumberOfSegments() and not segmentation.CreateRepresentation(_LABELMAP):
-        raise InputError(f"{node.GetName()} cannot be turned into a label map. Convert it in Segmentations.")
+        raise InputError(
+            f"{node.GetName()} cannot be turned into a label map. Convert it in Segmentations."
+        )
     for segment in map(segmentation.GetSegment, segment_ids(node)):
         if (image := segment.GetRepresentation(_LABELMAP)) not in layers:
             layers[image] = _layer(image, node, grid)
         found = layers[image].get(str(segment.GetLabelValue())) or Segment.empty("")
         category, visibility = (_tag(segment, tag) for tag in TAGS.values())
-        items.append(replace(found, name=segment.GetName(), category=category, visibility=visibility))
+        items.append(
+            replace(found, name=segment.GetName(), category=category, visibility=visibility)
+        )
     return Segments(grid, items)
 
 
@@ -70,9 +79,13 @@ def add_segments(node: Node, segments: Segments) -> list[str]:
     parameter = converter.GetReferenceImageGeometryParameterName()
     if not segmentation.GetConversionParameter(parameter):
         extent = [limit for size in grid.shape[::-1] for limit in (0, size - 1)]
-        segmentation.SetConversionParameter(parameter, converter.SerializeImageGeometry(matrix, extent))
+        segmentation.SetConversionParameter(
+            parameter, converter.SerializeImageGeometry(matrix, extent)
+        )
     if segmentation.GetSourceRepresentationName() != _LABELMAP:
-        raise InputError(f"{node.GetName()} is not stored as label maps. Choose or create another segmentation.")
+        raise InputError(
+            f"{node.GetName()} is not stored as label maps. Choose or create another segmentation."
+        )
     was_modifying = node.StartModify()
     for item in segments:
         image, segment = slicer.vtkOrientedImageData(), slicer.vtkSegment()

@@ -17,6 +17,10 @@ class ShortPETTest(ScriptedLoadableModuleTest):
         from slicer import packaging
 
         packages.ensure_packages(torch)
-        no_torch = torch and not (packages.chosen_interpreter() or importlib.util.find_spec("torch"))
+        no_torch = torch and not (
+            packages.chosen_interpreter() or importlib.util.find_spec("torch")
+        )
         if no_torch or not packaging.pip_check(packages.requirements("base")):
-            self.skipTest("ShortPET's packages are not installed. Use the module once, and test again.")
+            self.skipTest(
+                "ShortPET's packages are not installed. Use the module once, and test again."
+            )

@@ -30,7 +30,9 @@ def to_world(node: Node) -> Array:
     if (parent := node.GetParentTransformNode()) is None:
         return np.eye(4)
     if not parent.IsTransformToWorldLinear():
-        raise InputError(f"{node.GetName()} is under a non-linear transform. Harden or remove it first.")
+        raise InputError(
+            f"{node.GetName()} is under a non-linear transform. Harden or remove it first."
+        )
     matrix = vtk.vtkMatrix4x4()
     slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(parent, None, matrix)
     return to_array(matrix)
@@ -59,7 +61,13 @@ def voxels_of(node: Node) -> tuple[Array, Geometry]:
 
 def fill(image: Any, voxels: Array, corner: tuple[int, ...] = (0, 0, 0)) -> Any:
     """Copy `voxels` into a vtkImageData whose extent starts at the `[k, j, i]` of `corner`."""
-    image.SetExtent([limit for low, size in zip(corner[::-1], voxels.shape[::-1], strict=True) for limit in (low, low + size - 1)])
+    image.SetExtent(
+        [
+            limit
+            for low, size in zip(corner[::-1], voxels.shape[::-1], strict=True)
+            for limit in (low, low + size - 1)
+        ]
+    )
     image.GetPointData().SetScalars(numpy_to_vtk(np.ascontiguousarray(voxels).ravel(), deep=True))
     return image
 
@@ -75,4 +83,6 @@ def add_node(scene: Any, kind: str, name: str) -> Node:
 
 def nodes_of(scene: Any, kind: str) -> list[Node]:
     name = f"vtkMRML{kind}Node"
-    return [scene.GetNthNodeByClass(index, name) for index in range(scene.GetNumberOfNodesByClass(name))]
+    return [
+        scene.GetNthNodeByClass(index, name) for index in range(scene.GetNumberOfNodesByClass(name))
+    ]

@@ -22,7 +22,9 @@ def fill_table(node: Node, table: Table) -> Node:
         array = vtk.vtkStringArray() if column.text else vtk.vtkDoubleArray()
         array.SetName(column.name)
         for cell in table[column.name]:
-            array.InsertNextValue(str(cell or "") if column.text else math.nan if cell is None else cell)
+            array.InsertNextValue(
+                str(cell or "") if column.text else math.nan if cell is None else cell
+            )
         node.AddColumn(array)
         node.SetColumnTitle(column.name, column.title)
         node.SetColumnUnitLabel(column.name, column.unit)
@@ -41,12 +43,24 @@ def _cell(value: str | float) -> Cell:
 
 
 def table_of(node: Node) -> Table:
-    arrays = {node.GetColumnName(n): node.GetTable().GetColumn(n) for n in range(node.GetNumberOfColumns())}
+    arrays = {
+        node.GetColumnName(n): node.GetTable().GetColumn(n)
+        for n in range(node.GetNumberOfColumns())
+    }
     columns = [
-        Column(name, node.GetColumnTitle(name), node.GetColumnUnitLabel(name), node.GetColumnDescription(name), not array.IsNumeric())
+        Column(
+            name,
+            node.GetColumnTitle(name),
+            node.GetColumnUnitLabel(name),
+            node.GetColumnDescription(name),
+            not array.IsNumeric(),
+        )
         for name, array in arrays.items()
     ]
-    rows = [{name: _cell(array.GetValue(row)) for name, array in arrays.items()} for row in range(node.GetNumberOfRows())]
+    rows = [
+        {name: _cell(array.GetValue(row)) for name, array in arrays.items()}
+        for row in range(node.GetNumberOfRows())
+    ]
     return Table(node.GetName(), columns, rows)
 
 
@@ -60,15 +74,26 @@ def draw_chart(
 ) -> Node:
     """The scene has one chart for each `role`, which is drawn anew."""
     chart = scene.GetFirstNode(role, "vtkMRMLPlotChartNode") or add_node(scene, "PlotChart", role)
-    for series in [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]:
+    for series in [
+        chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())
+    ]:
         for old in filter(None, (series and series.GetTableNode(), series)):
             scene.RemoveNode(old)
     chart.RemoveAllPlotSeriesNodeIDs()
-    columns, style = [Column(name, axis, "", axis) for name, axis in zip("xy", axes, strict=True)], slicer.vtkMRMLPlotSeriesNode
+    columns, style = (
+        [Column(name, axis, "", axis) for name, axis in zip("xy", axes, strict=True)],
+        slicer.vtkMRMLPlotSeriesNode,
+    )
     for index, (name, (x, y)) in enumerate({**lines, **points}.items()):
-        rows = [{"x": float(a), "y": float(b)} for a, b in zip(x, y, strict=True) if math.isfinite(a + b)]
+        rows = [
+            {"x": float(a), "y": float(b)}
+            for a, b in zip(x, y, strict=True)
+            if math.isfinite(a + b)
+        ]
         series = scene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", name)
-        series.SetAndObserveTableNodeID(add_table(scene, Table(name, columns, rows), f"{role}: {name}").GetID())
+        series.SetAndObserveTableNodeID(
+            add_table(scene, Table(name, columns, rows), f"{role}: {name}").GetID()
+        )
         series.SetXColumnName("x")
         series.SetYColumnName("y")
         series.SetPlotType(style.PlotTypeScatter)

@@ -59,13 +59,25 @@ class Task:
 
     def start(self, command: str, options: Mapping[str, Any], load: Callable[[], Any]) -> "Task":
         """`load` puts the job's outputs into the scene."""
-        given = {name: value for name, value in {"output": self.output, **options}.items() if value is not None}
+        given = {
+            name: value
+            for name, value in {"output": self.output, **options}.items()
+            if value is not None
+        }
         request = json.dumps({"command": command, "options": given}, default=_plain)
         (self.folder / JOB).write_text(request, encoding="utf-8")
         (self.folder / STATUS).touch()
-        arguments = [packages.interpreter(), "-c", _START, str(Path(shortpet.__file__).parent.parent), str(self.folder)]
+        arguments = [
+            packages.interpreter(),
+            "-c",
+            _START,
+            str(Path(shortpet.__file__).parent.parent),
+            str(self.folder),
+        ]
         self._load = load
-        self._process = slicer.util.launchConsoleProcess(arguments, useStartupEnvironment=bool(packages.chosen_interpreter()))
+        self._process = slicer.util.launchConsoleProcess(
+            arguments, useStartupEnvironment=bool(packages.chosen_interpreter())
+        )
         return self
 
     def poll(self) -> bool:
@@ -92,8 +104,12 @@ class Task:
                 raise InputError(self._in_scene_terms(self.status["error"]))
             if "finished" not in self.status:
                 log = self.folder / LOG
-                said = log.read_text(errors="replace") if log.exists() else self._process.stdout.read()
-                raise RuntimeError(f"The worker stopped without a result (status {self._process.returncode}).\n{said[-2000:]}")
+                said = (
+                    log.read_text(errors="replace") if log.exists() else self._process.stdout.read()
+                )
+                raise RuntimeError(
+                    f"The worker stopped without a result (status {self._process.returncode}).\n{said[-2000:]}"
+                )
             for warning in self.status["warnings"]:
                 warn(self._in_scene_terms(warning))
             return self._load()

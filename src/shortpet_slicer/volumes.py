@@ -22,7 +22,9 @@ from shortpet_slicer.space import Node, add_node, moved, nodes_of, set_voxels, t
 def shown_node(node: Node) -> Node:
     """A sequence's proxy, which carries its transform and display; any other node itself."""
     if is_sequence(node):
-        proxies = (browser.GetProxyNode(node) for browser in nodes_of(node.GetScene(), "SequenceBrowser"))
+        proxies = (
+            browser.GetProxyNode(node) for browser in nodes_of(node.GetScene(), "SequenceBrowser")
+        )
         return next(filter(None, proxies), None) or frame_nodes(node)[0]
     return node
 
@@ -47,12 +49,23 @@ def ct_of(node: Node) -> Volume:
 def _as_kept(image: Image, source: StoredPet | None) -> tuple[Image, dict[str, Any]]:
     """Bq/mL that we referred to the injection are kept as at the scan's start, so that the injection time can still be corrected."""
     sidecar, scan = bids.describe(image), image.scan
-    as_given = source is None or (isinstance(source.decay_reference, str) and source.decay_reference == "injection")
-    if as_given or image.unit is not Unit.BQ_ML or scan.decay_problem or not (image.timing and scan.half_life_s):
+    as_given = source is None or (
+        isinstance(source.decay_reference, str) and source.decay_reference == "injection"
+    )
+    if (
+        as_given
+        or image.unit is not Unit.BQ_ML
+        or scan.decay_problem
+        or not (image.timing and scan.half_life_s)
+    ):
         return image, sidecar
     start_s = float(image.timing.start_s.min())
     factor = np.float32(1 / decay_correction(start_s, scan.half_life_s))
-    kept = replace(image, voxels=image.voxels * factor) if isinstance(image, Volume) else replace(image, gain=image.gain * factor)
+    kept = (
+        replace(image, voxels=image.voxels * factor)
+        if isinstance(image, Volume)
+        else replace(image, gain=image.gain * factor)
+    )
     return kept, {**sidecar, "ImageDecayCorrectionTime": start_s}
 
 
@@ -94,7 +107,10 @@ def add_image(scene: Any, image: Image, name: str, source: StoredPet | None = No
     if isinstance(image, Volume):
         display.style(node, image)
         return node
-    proxy, browser = add_node(scene, "ScalarVolume", f"{name} frame"), add_node(scene, "SequenceBrowser", f"{name} browser")
+    proxy, browser = (
+        add_node(scene, "ScalarVolume", f"{name} frame"),
+        add_node(scene, "SequenceBrowser", f"{name} browser"),
+    )
     proxy.CopyContent(frame_nodes(node)[-1])
     browser.AddProxyNode(proxy, node, False)
     browser.SetSelectedItemNumber(len(image) - 1)

@@ -31,7 +31,9 @@ def _progress_bar() -> Iterator[Progress]:
         return
     from tqdm import tqdm
 
-    with tqdm(total=1.0, leave=False, delay=0.5, bar_format="{bar:24} {percentage:3.0f}% {desc}") as bar:
+    with tqdm(
+        total=1.0, leave=False, delay=0.5, bar_format="{bar:24} {percentage:3.0f}% {desc}"
+    ) as bar:
 
         def show(fraction: float, message: str) -> None:
             bar.set_description_str(message, refresh=False)

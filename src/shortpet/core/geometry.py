@@ -72,7 +72,12 @@ class Geometry:
         return np.asarray((np.asarray(ras) - self.ijk_to_ras[:3, 3]) @ np.linalg.inv(self.steps).T)
 
     def contains(self, ras: ArrayLike) -> bool:
-        return bool((np.abs(self.to_index(ras) + 0.5 - np.divide(self.shape, 2)) <= np.divide(self.shape, 2)).all())
+        return bool(
+            (
+                np.abs(self.to_index(ras) + 0.5 - np.divide(self.shape, 2))
+                <= np.divide(self.shape, 2)
+            ).all()
+        )
 
     def corners(self) -> Array:
         """RAS positions of the eight outer corners."""

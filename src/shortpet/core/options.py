@@ -7,7 +7,9 @@ from typing import Literal
 from shortpet.core.errors import InputError
 from shortpet.core.scan import DecayReference, Scan, Sex
 
-BedDirection = Literal["head-to-feet", "feet-to-head", "head-to-feet-alternating", "feet-to-head-alternating"]
+BedDirection = Literal[
+    "head-to-feet", "feet-to-head", "head-to-feet-alternating", "feet-to-head-alternating"
+]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,8 @@
 """What is known about the patient and the injection. It never holds a name or an ID."""
 
-from dataclasses import field
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from shortpet.core.errors import InputError
@@ -91,7 +90,10 @@ class Scan:
 
     def differs_from(self, other: "Scan") -> tuple[bool, bool]:
         """Whether the two are known to be of different patients, and of different frames of reference."""
-        patient, frame = (None not in pair and pair[0] != pair[1] for pair in zip(self.origin, other.origin, strict=True))
+        patient, frame = (
+            None not in pair and pair[0] != pair[1]
+            for pair in zip(self.origin, other.origin, strict=True)
+        )
         return patient, frame
 
     @property
@@ -119,4 +121,10 @@ def scan_inputs(scan: Scan, timing: "Timing | None") -> Iterator[tuple[str, str,
         ("uptake time", timing and float(timing.start_s.min() / 60), "min", "--uptake-min"),
         ("half-life", scan.half_life_s, "s", "--half-life-s"),
     ):
-        yield name, f"{round(value, 2):g} {unit}" if isinstance(value, float | int) else str(value or "not stated"), option
+        yield (
+            name,
+            f"{round(value, 2):g} {unit}"
+            if isinstance(value, float | int)
+            else str(value or "not stated"),
+            option,
+        )

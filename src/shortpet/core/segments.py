@@ -58,7 +58,9 @@ class Segment:
 
     def shaped_as(self, other: "Segment") -> "Segment":
         """This segment's name and tags, with the voxels of `other`."""
-        return replace(self, box=other.box, mask=other.mask, truncated=self.truncated or other.truncated)
+        return replace(
+            self, box=other.box, mask=other.mask, truncated=self.truncated or other.truncated
+        )
 
     def values(self, voxels: Array) -> Array:
         return np.asarray(voxels[self.box][self.mask])

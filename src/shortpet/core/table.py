@@ -22,9 +22,13 @@ class Column:
 NOTE = Column("note", "Note", "", "Why a value is blank, and anything else to know", text=True)
 
 
-MADE_BY = Column("made_by", "Made by", "", "The network that made the image; blank if measured", text=True)
+MADE_BY = Column(
+    "made_by", "Made by", "", "The network that made the image; blank if measured", text=True
+)
 CASE = Column("case", "Case", "", "As named in the cohort file", text=True)
-SEGMENT = Column("segment", "Segment", "", "The segment's name, or its value in a label map", text=True)
+SEGMENT = Column(
+    "segment", "Segment", "", "The segment's name, or its value in a label map", text=True
+)
 
 
 def shown(cell: Cell) -> str:
@@ -36,7 +40,11 @@ def shown(cell: Cell) -> str:
 
 def ratio(numerator: Cell, denominator: Cell, factor: float = 1.0) -> float | None:
     """None unless both are numbers and the denominator is positive."""
-    if isinstance(numerator, int | float) and isinstance(denominator, int | float) and denominator > 0:
+    if (
+        isinstance(numerator, int | float)
+        and isinstance(denominator, int | float)
+        and denominator > 0
+    ):
         return factor * numerator / denominator
     return None
 
@@ -60,7 +68,9 @@ class Table:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Table":
         """The inverse of `dataclasses.asdict`."""
-        return cls(stored["title"], [Column(**column) for column in stored["columns"]], stored["rows"])
+        return cls(
+            stored["title"], [Column(**column) for column in stored["columns"]], stored["rows"]
+        )
 
     def only(self, names: Sequence[str]) -> "Table":
         """Those of the named columns that it has."""
@@ -81,4 +91,6 @@ def stacked(tables: Mapping[str, Table], key: Column = CASE) -> Table:
         if columns.setdefault(column.name, column).unit != column.unit:
             columns[column.name] = replace(column, unit="as in unit")
     rows = [{key.name: name, **row} for name, table in tables.items() for row in table.rows or [{}]]
-    return Table(next((table.title for table in tables.values()), ""), [key, *columns.values()], rows)
+    return Table(
+        next((table.title for table in tables.values()), ""), [key, *columns.values()], rows
+    )

@@ -40,7 +40,9 @@ _LABELS: dict[str, tuple[Unit, float]] = {
     **{f"{name}/ml": (Unit.BQ_ML, scale) for name, scale in BECQUERELS.items()},
     "bqml": (Unit.BQ_ML, 1.0),
     **dict.fromkeys(("suv", "g/ml", "g/ml{suvbw}", "{suvbw}g/ml"), (Unit.SUV_BW, 1.0)),
-    **dict.fromkeys(("ki", "/min", "min-1", "min^-1", "ml/min/ml", "ml/ml/min"), (Unit.PER_MINUTE, 1.0)),
+    **dict.fromkeys(
+        ("ki", "/min", "min-1", "min^-1", "ml/min/ml", "ml/ml/min"), (Unit.PER_MINUTE, 1.0)
+    ),
 }
 
 

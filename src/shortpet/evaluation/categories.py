@@ -35,7 +35,9 @@ def is_candidate(segment: Segment) -> bool:
 
 def organ_named(name: str) -> str | None:
     words = words_of(name)
-    return next((organ for organ, terms in _ORGANS.items() if re.search(rf"\b({terms})\b", words)), None)
+    return next(
+        (organ for organ, terms in _ORGANS.items() if re.search(rf"\b({terms})\b", words)), None
+    )
 
 
 def categorised(segments: Segments, organs: Segments | None = None) -> Segments:

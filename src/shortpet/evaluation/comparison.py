@@ -56,7 +56,9 @@ def compare(
     tables = {
         "image_metrics": image_metrics(pair),
         "lesions": lesions,
-        "detection": no_detection("Detection needs segments of both images.") if reading.test is None else detection(case),
+        "detection": no_detection("Detection needs segments of both images.")
+        if reading.test is None
+        else detection(case),
         "regions": region_errors(pair, Segments(grid, regions)),
         "differences": differences(case),
     }

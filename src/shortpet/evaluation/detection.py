@@ -35,21 +35,39 @@ _DETECTION_COLUMNS = [
 
 
 def _made_by(cohort: Cohort) -> str | None:
-    names = {str(lesion["made_by"]) for rows in cohort.values() for lesion in rows if lesion.get("made_by")}
+    names = {
+        str(lesion["made_by"])
+        for rows in cohort.values()
+        for lesion in rows
+        if lesion.get("made_by")
+    }
     return "; ".join(sorted(names)) or None
 
 
-def _rate(level: str, outcomes: Sequence[Sequence[bool]], group: str = "all", category: str = "all") -> Row:
+def _rate(
+    level: str, outcomes: Sequence[Sequence[bool]], group: str = "all", category: str = "all"
+) -> Row:
     """`outcomes` has a list for each patient."""
-    counts, totals = [sum(each) for each in outcomes if each], [len(each) for each in outcomes if each]
+    counts, totals = (
+        [sum(each) for each in outcomes if each],
+        [len(each) for each in outcomes if each],
+    )
     count, total = sum(counts), sum(totals)
-    row: Row = {"level": level, "group": group, "category": category, "count": count, "total": total}
+    row: Row = {
+        "level": level,
+        "group": group,
+        "category": category,
+        "count": count,
+        "total": total,
+    }
     if not total:
         return {**row, "note": "There is nothing to count."}
     row["rate"] = 100 * count / total
     row["rate_low"], row["rate_high"] = (100 * limit for limit in exact_interval(count, total))
     if len(totals) > 1 and total > len(totals):
-        row["bootstrap_low"], row["bootstrap_high"] = (100 * x for x in patient_bootstrap(counts, totals))
+        row["bootstrap_low"], row["bootstrap_high"] = (
+            100 * x for x in patient_bootstrap(counts, totals)
+        )
     return row
 
 
@@ -63,7 +81,12 @@ def _detection_rates(real: Sequence[Sequence[Lesion]], group: str, category: str
     found = [[hit for hits in patient.values() for hit in hits] for patient in organs]
     if any(found) or category == group == "all":
         yield _rate("lesion", found, group, category)
-        yield _rate("organ", [[any(hits) for hits in patient.values()] for patient in organs], group, category)
+        yield _rate(
+            "organ",
+            [[any(hits) for hits in patient.values()] for patient in organs],
+            group,
+            category,
+        )
         if category == "all":
             yield _rate("patient", [[any(hits)] for hits in found if hits], group)
 
@@ -71,17 +94,46 @@ def _detection_rates(real: Sequence[Sequence[Lesion]], group: str, category: str
 def detection(cohort: Cohort) -> Table:
     """Every case must have been read on both images."""
     real = [[x for x in rows if x["status"] != "invented"] for rows in cohort.values()]
-    categories = sorted({str(lesion["category"]) for rows in real for lesion in rows if lesion.get("category")})
-    rows = [row for c in ("all", *categories) for group in _GROUPS for row in _detection_rates(real, group, c)]
+    categories = sorted(
+        {str(lesion["category"]) for rows in real for lesion in rows if lesion.get("category")}
+    )
+    rows = [
+        row
+        for c in ("all", *categories)
+        for group in _GROUPS
+        for row in _detection_rates(real, group, c)
+    ]
     rows.sort(key=lambda row: ("lesion", "organ", "patient").index(str(row["level"])))
     positive = [any(x["status"] != "missed" for x in lesions) for lesions in cohort.values()]
     rows += [
-        _rate("patient sensitivity", [[seen] for seen, sick in zip(positive, real, strict=True) if sick]),
-        _rate("patient specificity", [[not seen] for seen, sick in zip(positive, real, strict=True) if not sick]),
-        _rate("invented", [[x["status"] == "invented" for x in case if x["status"] != "missed"] for case in cohort.values()]),
-        *(_rate(kind, [[x.get(kind) == 1 for x in case if x["status"] == "detected"] for case in real]) for kind in ("merged", "split")),
+        _rate(
+            "patient sensitivity",
+            [[seen] for seen, sick in zip(positive, real, strict=True) if sick],
+        ),
+        _rate(
+            "patient specificity",
+            [[not seen] for seen, sick in zip(positive, real, strict=True) if not sick],
+        ),
+        _rate(
+            "invented",
+            [
+                [x["status"] == "invented" for x in case if x["status"] != "missed"]
+                for case in cohort.values()
+            ],
+        ),
+        *(
+            _rate(
+                kind,
+                [[x.get(kind) == 1 for x in case if x["status"] == "detected"] for case in real],
+            )
+            for kind in ("merged", "split")
+        ),
     ]
-    return Table("Detection", [*_DETECTION_COLUMNS, MADE_BY, NOTE], [{**r, "made_by": _made_by(cohort)} for r in rows])
+    return Table(
+        "Detection",
+        [*_DETECTION_COLUMNS, MADE_BY, NOTE],
+        [{**r, "made_by": _made_by(cohort)} for r in rows],
+    )
 
 
 def no_detection(reason: str) -> Table:
@@ -94,21 +146,32 @@ def _numbers(lesions: Sequence[Lesion], column: str) -> list[float]:
 
 
 def _real_lesions(cohort: Cohort) -> list[Lesion]:
-    return [lesion for rows in cohort.values() for lesion in rows if lesion.get("status") != "invented"]
+    return [
+        lesion for rows in cohort.values() for lesion in rows if lesion.get("status") != "invented"
+    ]
 
 
 def detected_against_missed(cohort: Cohort) -> Table:
     """Were the missed lesions smaller or fainter, on the reference?"""
     lesions, rows = _real_lesions(cohort), []
     for column in ("volume_ml", "reference_max", "reference_mean", "reference_peak"):
-        detected, missed = (_numbers([x for x in lesions if x.get("status") == s], column) for s in ("detected", "missed"))
+        detected, missed = (
+            _numbers([x for x in lesions if x.get("status") == s], column)
+            for s in ("detected", "missed")
+        )
         row: Row = {"measure": column, "detected": len(detected), "missed": len(missed)}
         if detected and missed:
             from scipy.stats import mannwhitneyu
 
             test = mannwhitneyu(detected, missed)
-            row |= {"detected_median": float(np.median(detected)), "missed_median": float(np.median(missed))}
-            row |= {"u": float(test.statistic), "p": float(test.pvalue) if np.isfinite(test.pvalue) else 1.0}
+            row |= {
+                "detected_median": float(np.median(detected)),
+                "missed_median": float(np.median(missed)),
+            }
+            row |= {
+                "u": float(test.statistic),
+                "p": float(test.pvalue) if np.isfinite(test.pvalue) else 1.0,
+            }
         else:
             row["note"] = "The test needs both detected and missed lesions."
         rows.append(row)
@@ -137,7 +200,9 @@ _FEWEST_FOR_WILCOXON = 6
 def _summary(lesions: Sequence[Lesion], name: str) -> Row:
     changes = _numbers(lesions, f"{name}_difference")
     row: Row = {"measure": name, "lesions": len(changes)}
-    samples = {key: _numbers(lesions, column.format(name)) for key, (column, _) in _SUMMARIES.items()}
+    samples = {
+        key: _numbers(lesions, column.format(name)) for key, (column, _) in _SUMMARIES.items()
+    }
     for key, values in {**samples, "abs_percent": [abs(x) for x in samples["percent"]]}.items():
         row[f"{key}_mean"] = float(np.mean(values)) if values else None
         row[f"{key}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
@@ -164,10 +229,21 @@ def differences(cohort: Cohort) -> Table:
     titles = {**{key: title for key, (_, title) in _SUMMARIES.items()}, "abs_percent": "Error, %"}
     columns = [
         _GROUP,
-        Column("measure", "Measure", "", "As in `measure`; for the mean, abs_percent is AMRE", text=True),
+        Column(
+            "measure",
+            "Measure",
+            "",
+            "As in `measure`; for the mean, abs_percent is AMRE",
+            text=True,
+        ),
         Column("lesions", "n", "", "Number of lesions"),
         *(
-            Column(f"{key}_{kind}", title if kind == "mean" else "SD", "", f"{title}: {kind} over the lesions")
+            Column(
+                f"{key}_{kind}",
+                title if kind == "mean" else "SD",
+                "",
+                f"{title}: {kind} over the lesions",
+            )
             for key, title in titles.items()
             for kind in ("mean", "sd")
         ),
@@ -179,11 +255,22 @@ def differences(cohort: Cohort) -> Table:
 def cohort_tables(cases: Mapping[str, Mapping[str, Table]]) -> dict[str, Table]:
     """Rates and summaries over the tables of several comparisons."""
     lesions = {name: tables["lesions"].rows for name, tables in cases.items()}
-    read = {name: lesions[name] for name, tables in cases.items() if "detected_against_missed" in tables}
+    read = {
+        name: lesions[name] for name, tables in cases.items() if "detected_against_missed" in tables
+    }
     units = sorted({str(row["unit"]) for rows in lesions.values() for row in rows})
     if len(units) > 1:
-        raise InputError(f"The cases are in different units ({', '.join(units)}), and cannot be pooled. Give --type.")
+        raise InputError(
+            f"The cases are in different units ({', '.join(units)}), and cannot be pooled. Give --type."
+        )
     if read and len(read) < len(cases):
         warn(f"Detection counts only the {len(read)} cases that have segments of both images.")
-    pooled = {"differences": differences(lesions), "detection": no_detection("Detection needs segments of both images.")}
-    return pooled | ({"detection": detection(read), "detected_against_missed": detected_against_missed(read)} if read else {})
+    pooled = {
+        "differences": differences(lesions),
+        "detection": no_detection("Detection needs segments of both images."),
+    }
+    return pooled | (
+        {"detection": detection(read), "detected_against_missed": detected_against_missed(read)}
+        if read
+        else {}
+    )

@@ -39,7 +39,9 @@ class ImagePair:
         """`body` is a mask on the reference's grid; by default the reference's body mask."""
         if test.unit is not reference.unit:
             if not (test.unit.is_activity and reference.unit.is_activity):
-                raise InputError(f"An image in {reference.unit.value} cannot be compared with one in {test.unit.value}.")
+                raise InputError(
+                    f"An image in {reference.unit.value} cannot be compared with one in {test.unit.value}."
+                )
             factor = conversion_factor(test.unit, reference.unit, test.scan)
             test = replace(test, voxels=test.voxels * np.float32(factor), unit=reference.unit)
         if test.scan.differs_from(reference.scan)[0]:
@@ -51,10 +53,14 @@ class ImagePair:
         mask = body & np.isfinite(moved) & np.isfinite(reference.voxels)
         share = np.count_nonzero(mask) / max(np.count_nonzero(body), 1)
         if share < _LEAST_COVERED_SHARE:
-            raise InputError(f"The images share only {share:.0%} of the body. Give two of one scan.")
+            raise InputError(
+                f"The images share only {share:.0%} of the body. Give two of one scan."
+            )
         if share < 0.99:
             warn(f"{1 - share:.0%} of the body is missing from one image, and was left out.")
-        return cls(reference, Volume(moved, reference.geometry, reference.unit, test.scan), mask, test)
+        return cls(
+            reference, Volume(moved, reference.geometry, reference.unit, test.scan), mask, test
+        )
 
     @property
     def made_by(self) -> str | None:
@@ -69,7 +75,12 @@ def _metric_columns(unit: str, floor: float) -> list[Column]:
     return [
         Column("mae", "MAE", unit, "Mean absolute error"),
         Column("me", "ME", unit, "Mean error, test - reference"),
-        Column("mrae", "MRAE", "%", f"Mean relative absolute error where the reference is at least {floor:g}"),
+        Column(
+            "mrae",
+            "MRAE",
+            "%",
+            f"Mean relative absolute error where the reference is at least {floor:g}",
+        ),
         Column("re", "RE", "%", "Mean relative error in the same voxels"),
         Column("left_out", "Left out of MRAE and RE", "%", "Share of the mask below that level"),
         Column("rmse", "RMSE", unit, "Root mean square error"),
@@ -132,7 +143,9 @@ def region_errors(pair: ImagePair, regions: Segments) -> Table:
     rows: list[Row] = []
     unit = pair.reference.unit.value
     for region in segments_on(regions, pair.reference.geometry):
-        both = np.array([region.values(image.voxels) for image in (pair.reference, pair.test)], float)
+        both = np.array(
+            [region.values(image.voxels) for image in (pair.reference, pair.test)], float
+        )
         reference, test = both[:, np.isfinite(both).all(axis=0)]
         row: Row = {"note": "It has no voxel that is defined in both images."}
         if reference.size:
@@ -146,7 +159,9 @@ def region_errors(pair: ImagePair, regions: Segments) -> Table:
                 "spearman": spearman(reference, test),
             }
             if None in row.values():
-                row["note"] = "Relative errors need a mean other than 0, and Spearman voxels that vary."
+                row["note"] = (
+                    "Relative errors need a mean other than 0, and Spearman voxels that vary."
+                )
         rows.append({"segment": region.name, **row, "unit": unit, "made_by": pair.made_by})
     columns = [
         Column("reference_mean", "Reference mean", unit, "Over the region"),

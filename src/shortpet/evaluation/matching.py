@@ -38,7 +38,9 @@ def overlap_table(reference: Sequence[Segment], test: Sequence[Segment]) -> Arra
         meeting = ((box[:, 0] < second[..., 1]) & (second[..., 0] < box[:, 1])).all(axis=1)
         for column in np.flatnonzero(meeting):
             if common := segment.overlap(test[column]):
-                iou[row, column] = common / (segment.voxel_count + test[column].voxel_count - common)
+                iou[row, column] = common / (
+                    segment.voxel_count + test[column].voxel_count - common
+                )
     return iou
 
 
@@ -60,7 +62,9 @@ def match(reference: Sequence[Segment], test: Sequence[Segment]) -> list[tuple[S
             }
         fates.append((segment, fate))
     invented = np.flatnonzero(~touching.any(axis=0))
-    return fates + [(test[n], {"status": "invented", "test_segment": test[n].name}) for n in invented]
+    return fates + [
+        (test[n], {"status": "invented", "test_segment": test[n].name}) for n in invented
+    ]
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,15 @@ def _lesions(segments: Segments | None, pair: ImagePair, reading: Reading) -> li
     if segments is None:
         return []
     placed = categorised(segments_on(segments, pair.reference.geometry), reading.organs)
-    lesions = [s for s in placed if is_lesion(s) and s.name.casefold() != (reading.background or "").casefold()]
+    lesions = [
+        s
+        for s in placed
+        if is_lesion(s) and s.name.casefold() != (reading.background or "").casefold()
+    ]
     if absent := [segment.name for segment in lesions if not segment.voxel_count]:
-        warn(f"These segments fill no voxel of the reference, and were left out: {', '.join(absent)}.")
+        warn(
+            f"These segments fill no voxel of the reference, and were left out: {', '.join(absent)}."
+        )
     return [segment for segment in lesions if segment.voxel_count]
 
 
@@ -91,10 +101,19 @@ def lesion_columns(unit: str, with_background: bool) -> list[Column]:
         Column("status", "Status", "", "detected (IoU above 0), missed or invented", text=True),
         CATEGORY,
         VISIBILITY,
-        Column("measurable", "Measurable", "", "1 if its peak reaches the reference's PERCIST threshold"),
-        Column("test_segment", "Test segment", "", "The test lesion with the highest IoU", text=True),
+        Column(
+            "measurable",
+            "Measurable",
+            "",
+            "1 if its peak reaches the reference's PERCIST threshold",
+        ),
+        Column(
+            "test_segment", "Test segment", "", "The test lesion with the highest IoU", text=True
+        ),
         Column("iou", "IoU", "", "Intersection over union with that lesion"),
-        Column("merged", "Merged", "", "1 if that test lesion also overlaps another reference lesion"),
+        Column(
+            "merged", "Merged", "", "1 if that test lesion also overlaps another reference lesion"
+        ),
         Column("split", "Split", "", "1 if it overlaps several test lesions"),
         measures["volume_ml"],
     ]
@@ -103,9 +122,21 @@ def lesion_columns(unit: str, with_background: bool) -> list[Column]:
         columns += [
             replace(base, name=f"reference_{name}", title=f"{base.title}, reference"),
             replace(base, name=f"test_{name}", title=f"{base.title}, test"),
-            Column(f"{name}_difference", f"{base.title} change", base.unit, "Test - reference, in one mask"),
-            Column(f"{name}_difference_abs", f"{base.title} error", base.unit, "That, without its sign"),
-            Column(f"{name}_difference_percent", f"{base.title} change", "%", "That, over the reference"),
+            Column(
+                f"{name}_difference",
+                f"{base.title} change",
+                base.unit,
+                "Test - reference, in one mask",
+            ),
+            Column(
+                f"{name}_difference_abs", f"{base.title} error", base.unit, "That, without its sign"
+            ),
+            Column(
+                f"{name}_difference_percent",
+                f"{base.title} change",
+                "%",
+                "That, over the reference",
+            ),
         ]
     return [*columns, UNIT, MADE_BY, NOTE]
 
@@ -124,7 +155,9 @@ def compare_lesions(pair: ImagePair, reading: Reading, liver: Reference | None) 
     for image in images:
         placed, peaks = segments_on(masks, image.geometry).items, PeakFinder(image.geometry)
         level = Level.of(image, placed[-1]) if region else None
-        measured.append([segment_row(image, segment, peaks, level) for segment in placed[: len(fates)]])
+        measured.append(
+            [segment_row(image, segment, peaks, level) for segment in placed[: len(fates)]]
+        )
     unit = pair.reference.unit.value
     rows = [
         {**_changes(segment, fate, before, after, liver), "unit": unit, "made_by": pair.made_by}
@@ -134,11 +167,18 @@ def compare_lesions(pair: ImagePair, reading: Reading, liver: Reference | None) 
 
 
 def _changes(segment: Segment, fate: Row, before: Row, after: Row, liver: Reference | None) -> Row:
-    row: Row = {"segment": segment.name, "category": segment.category, "visibility": segment.visibility, **fate}
+    row: Row = {
+        "segment": segment.name,
+        "category": segment.category,
+        "visibility": segment.visibility,
+        **fate,
+    }
     row["volume_ml"] = before.get("volume_ml")
     for name in COMPARED:
         old, new = before.get(name), after.get(name)
-        row |= {f"{role}_{name}": v for role, v in (("reference", old), ("test", new)) if v is not None}
+        row |= {
+            f"{role}_{name}": v for role, v in (("reference", old), ("test", new)) if v is not None
+        }
         if isinstance(old, float) and isinstance(new, float):
             row[f"{name}_difference"], row[f"{name}_difference_abs"] = new - old, abs(new - old)
             row[f"{name}_difference_percent"] = ratio(new - old, abs(old), 100)

@@ -15,7 +15,9 @@ from shortpet.imaging.resample import segments_on
 
 UNIT = Column("unit", "Unit", "", "The image's unit", text=True)
 CATEGORY = Column("category", "Organ", "", "From the reader, the name, or an organ map", text=True)
-VISIBILITY = Column("visibility", "Seen on", "", "Whether the reader saw it on Ki, SUV, both or neither", text=True)
+VISIBILITY = Column(
+    "visibility", "Seen on", "", "Whether the reader saw it on Ki, SUV, both or neither", text=True
+)
 
 
 def measure_columns(unit: str) -> dict[str, Column]:
@@ -26,7 +28,12 @@ def measure_columns(unit: str) -> dict[str, Column]:
         Column("sd", "SD", unit, "Standard deviation of its voxels, with n - 1"),
         Column("peak", "Peak", unit, "PERCIST: the hottest 1 mL sphere centred in the segment"),
         Column("peak_ibsi_local", "IBSI local peak", unit, "Voxels within 6.2 mm of the hottest"),
-        Column("peak_ibsi_global", "IBSI global peak", unit, "The highest mean within 6.2 mm of any voxel"),
+        Column(
+            "peak_ibsi_global",
+            "IBSI global peak",
+            unit,
+            "The highest mean within 6.2 mm of any voxel",
+        ),
         Column("tlg", "TLG", f"{unit} x mL", "Mean times volume"),
         Column("tbr", "TBR", "", "Max / background mean - 1"),
         Column("cnr", "CNR", "", "(Max - background mean) / background SD"),
@@ -62,14 +69,19 @@ def background_of(segments: Segments, name: str | None) -> Segment | None:
     return next((s for s in segments if words_of(s.name) == "background" and s.voxel_count), None)
 
 
-def segment_row(volume: Volume, segment: Segment, peaks: PeakFinder, background: Level | None) -> Row:
+def segment_row(
+    volume: Volume, segment: Segment, peaks: PeakFinder, background: Level | None
+) -> Row:
     """The `measure_columns` and a note, for a segment on the volume's grid."""
     values, count = defined_values(volume, segment), segment.voxel_count
     if not count and segment.truncated:
         return {"note": "It lies outside the image."}
     size = count * volume.geometry.voxel_ml
     if not values.size:
-        return {"volume_ml": size, "note": "All its voxels are undefined." if count else "It is empty."}
+        return {
+            "volume_ml": size,
+            "note": "All its voxels are undefined." if count else "It is empty.",
+        }
     found, mean, top = peaks(volume.voxels, segment), float(values.mean()), float(values.max())
     row: Row = {
         "volume_ml": size,
@@ -83,19 +95,27 @@ def segment_row(volume: Volume, segment: Segment, peaks: PeakFinder, background:
     }
     if background:
         tbr = ratio(top - background.mean, background.mean)
-        row |= {"tbr": tbr, "cnr": ratio(top - background.mean, background.sd), "cnr_paper": ratio(tbr, background.sd)}
+        row |= {
+            "tbr": tbr,
+            "cnr": ratio(top - background.mean, background.sd),
+            "cnr_paper": ratio(tbr, background.sd),
+        }
     notes = {
         "Part of it lies outside the image.": segment.truncated,
         f"{count - values.size} undefined voxels were left out.": values.size < count,
         "One voxel has no SD.": values.size == 1,
         "The peak's sphere is cut by the edge of the data.": found.cut,
-        "TBR needs a positive background, and CNR one that varies.": background and row["cnr_paper"] is None,
+        "TBR needs a positive background, and CNR one that varies.": background
+        and row["cnr_paper"] is None,
     }
     return {**row, "note": " ".join(note for note, applies in notes.items() if applies) or None}
 
 
 def measure(
-    volume: Volume, segments: Segments, background: str | None = None, organs: Segments | None = None
+    volume: Volume,
+    segments: Segments,
+    background: str | None = None,
+    organs: Segments | None = None,
 ) -> Table:
     """One row for each segment, in the unit of `volume`. `background` names a segment."""
     placed = categorised(segments_on(segments, volume.geometry), organs)
@@ -110,7 +130,11 @@ def measure(
         row = segment_row(volume, segment, peaks, level)
         if drawn.voxel_count and not segment.voxel_count and not segment.truncated:
             row = {"note": "It fills no voxel of the image by half."}
-        identity: Row = {"segment": segment.name, "category": segment.category, "visibility": segment.visibility}
+        identity: Row = {
+            "segment": segment.name,
+            "category": segment.category,
+            "visibility": segment.visibility,
+        }
         rows.append({**identity, **row, "unit": volume.unit.value, "made_by": volume.scan.made_by})
     numbers = measure_columns(volume.unit.value)
     shown = [c for name, c in numbers.items() if level or not name.startswith(("tbr", "cnr"))]

@@ -32,7 +32,9 @@ class PeakFinder:
         parts = np.clip(np.ceil(grid.spacing / _SUBDIVISION_MM), 1, 24).astype(int)
         within = ((np.indices(parts).reshape(3, -1).T + 0.5) / parts - 0.5) @ grid.steps.T
         centres = offsets @ grid.steps.T
-        squares = (centres**2).sum(axis=1)[:, None] + 2 * centres @ within.T + (within**2).sum(axis=1)
+        squares = (
+            (centres**2).sum(axis=1)[:, None] + 2 * centres @ within.T + (within**2).sum(axis=1)
+        )
         depth = (RADIUS_MM - np.sqrt(np.maximum(squares, 0))) / (grid.spacing / parts).mean()
         share = np.clip(depth + 0.5, 0, 1).mean(axis=1)
         self.offsets = offsets[share > 0]
@@ -53,14 +55,18 @@ class PeakFinder:
 
     def __call__(self, voxels: Array, segment: Segment) -> Peaks:
         """The segment must hold a defined voxel."""
-        wanted = tuple(slice(s.start - r, s.stop + r) for s, r in zip(segment.box, self.reach, strict=True))
+        wanted = tuple(
+            slice(s.start - r, s.stop + r) for s, r in zip(segment.box, self.reach, strict=True)
+        )
         available = grown(segment.box, self.reach, voxels.shape)
         padded = np.full([s.stop - s.start for s in wanted], np.nan)
         padded[relative_to(available, wanted)] = voxels[available]
         defined = np.isfinite(padded)
         centres = segment.mask & defined[relative_to(segment.box, wanted)]
         means = self._sphere_sums(np.where(defined, padded, 0), centres)
-        covered = np.ones_like(means) if defined.all() else self._sphere_sums(defined * 1.0, centres)
+        covered = (
+            np.ones_like(means) if defined.all() else self._sphere_sums(defined * 1.0, centres)
+        )
         means /= covered
         values, best = voxels[segment.box][centres], means[:, 0].argmax()
         return Peaks(

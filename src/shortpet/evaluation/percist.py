@@ -54,7 +54,9 @@ def _like_surroundings(sul: Volume, lesion: Segment, peak: float) -> bool:
     outside = np.ones(sul.voxels[box].shape, dtype=bool)
     outside[relative_to(lesion.box, box)] = ~lesion.mask
     distance = ndimage.distance_transform_edt(outside, spacing)
-    shell = Level.of(sul, Segment("surroundings", box, (distance > _SHELL_MM[0]) & (distance <= _SHELL_MM[1])))
+    shell = Level.of(
+        sul, Segment("surroundings", box, (distance > _SHELL_MM[0]) & (distance <= _SHELL_MM[1]))
+    )
     return peak <= shell.mean + max(2 * shell.sd, 0.2 * shell.mean)
 
 
@@ -75,7 +77,9 @@ def read_visit(
         raise InputError("A segment lies outside the image. Give the segments of this visit.")
     lesions = replace(placed, items=[s for s in placed if is_lesion(s) and s.voxel_count])
     if any(map(is_candidate, lesions)):
-        warn("Candidates that no reader has accepted were counted as lesions, and may be normal uptake.")
+        warn(
+            "Candidates that no reader has accepted were counted as lesions, and may be normal uptake."
+        )
     peaks = measure(sul, lesions)["peak"] if lesions.items else []
     found = [(peak, s) for peak, s in zip(peaks, lesions, strict=True) if isinstance(peak, float)]
     peak, target = max(found, key=lambda pair: pair[0], default=(None, None))
@@ -107,29 +111,65 @@ def comparability(baseline: Visit, followup: Visit) -> Table:
         pair = [getattr(visit, field) for visit in (baseline, followup)]
         shown = [f"{value:.4g}" if isinstance(value, float) else value for value in pair]
         result = "not checked" if None in pair else "passed" if passed else "failed"
-        return {"check": name, "baseline": shown[0], "followup": shown[1], "rule": rule, "result": result}
+        return {
+            "check": name,
+            "baseline": shown[0],
+            "followup": shown[1],
+            "rule": rule,
+            "result": result,
+        }
 
     shift, percent = _change(baseline.reference_mean, followup.reference_mean)
     times = [round(visit.uptake_min or 0, 2) for visit in (baseline, followup)]
     dose_percent = _change(baseline.dose_mbq or 1, followup.dose_mbq or 1)[1]
     rows = [
-        check("reference region", "mean within 20% and 0.3 SUL", "reference_mean", abs(shift) <= 0.3 and abs(percent) <= 20),
-        check("uptake time", "within 15 min, and at least 50", "uptake_min", np.ptp(times) <= 15 and min(times) >= 50),
+        check(
+            "reference region",
+            "mean within 20% and 0.3 SUL",
+            "reference_mean",
+            abs(shift) <= 0.3 and abs(percent) <= 20,
+        ),
+        check(
+            "uptake time",
+            "within 15 min, and at least 50",
+            "uptake_min",
+            np.ptp(times) <= 15 and min(times) >= 50,
+        ),
         check("dose", "MBq within 20%", "dose_mbq", abs(dose_percent) <= 20),
         check("scanner", "the same model", "scanner", baseline.scanner == followup.scanner),
     ]
     if baseline.made_by != followup.made_by:
-        made = {"baseline": baseline.made_by or "measured", "followup": followup.made_by or "measured"}
-        rows.append({"check": "processing", **made, "rule": "the same network, or none", "result": "failed"})
-    titles = {"check": "Check", "baseline": "Baseline", "followup": "Follow-up", "rule": "Rule", "result": "Result"}
-    return Table("Comparability", [Column(name, title, "", title, text=True) for name, title in titles.items()], rows)
+        made = {
+            "baseline": baseline.made_by or "measured",
+            "followup": followup.made_by or "measured",
+        }
+        rows.append(
+            {"check": "processing", **made, "rule": "the same network, or none", "result": "failed"}
+        )
+    titles = {
+        "check": "Check",
+        "baseline": "Baseline",
+        "followup": "Follow-up",
+        "rule": "Rule",
+        "result": "Result",
+    }
+    return Table(
+        "Comparability",
+        [Column(name, title, "", title, text=True) for name, title in titles.items()],
+        rows,
+    )
 
 
-def _decide(baseline: Visit, followup: Visit, new_lesion: bool, visible_growth: bool) -> tuple[str, str]:
+def _decide(
+    baseline: Visit, followup: Visit, new_lesion: bool, visible_growth: bool
+) -> tuple[str, str]:
     if new_lesion:
         return "progressive metabolic disease", "The reader confirmed a new lesion."
     if baseline.peak is None or baseline.peak < baseline.threshold:
-        return "not measurable", f"No baseline lesion has a SULpeak of {baseline.threshold:.2f} or more."
+        return (
+            "not measurable",
+            f"No baseline lesion has a SULpeak of {baseline.threshold:.2f} or more.",
+        )
     if followup.peak is None:
         return "complete metabolic response", "No lesion is marked at follow-up."
     shift, percent = _change(baseline.peak, followup.peak)
@@ -138,37 +178,68 @@ def _decide(baseline: Visit, followup: Visit, new_lesion: bool, visible_growth: 
         return "progressive metabolic disease", f"{moved}: up by at least 30% and 0.8."
     if baseline.tlg and followup.tlg and (growth := _change(baseline.tlg, followup.tlg)[1]) >= 75:
         if visible_growth:
-            return "progressive metabolic disease", f"TLG rose by {growth:.0f}%, with visible growth."
-        warn(f"TLG rose by {growth:.0f}%. If the growth is visible, that is progression: give --visible-growth.")
+            return (
+                "progressive metabolic disease",
+                f"TLG rose by {growth:.0f}%, with visible growth.",
+            )
+        warn(
+            f"TLG rose by {growth:.0f}%. If the growth is visible, that is progression: give --visible-growth."
+        )
     if followup.peak < followup.reference_mean and followup.like_surroundings:
-        return "complete metabolic response", "Every lesion is below the reference mean and like its surroundings."
+        return (
+            "complete metabolic response",
+            "Every lesion is below the reference mean and like its surroundings.",
+        )
     if percent <= -30 and shift <= -0.8:
         return "partial metabolic response", f"{moved}: down by at least 30% and 0.8."
     return "stable metabolic disease", f"{moved}: not by both 30% and 0.8."
 
 
-def response(baseline: Visit, followup: Visit, new_lesion: bool = False, visible_growth: bool = False) -> Table:
+def response(
+    baseline: Visit, followup: Visit, new_lesion: bool = False, visible_growth: bool = False
+) -> Table:
     """One row. The reader decides `new_lesion` and `visible_growth`."""
     category, rule = _decide(baseline, followup, new_lesion, visible_growth)
     checks = comparability(baseline, followup).rows
-    failed, unknown = ([str(c["check"]) for c in checks if c["result"] == r] for r in ("failed", "not checked"))
+    failed, unknown = (
+        [str(c["check"]) for c in checks if c["result"] == r] for r in ("failed", "not checked")
+    )
     if followup.measurable_lesions > baseline.measurable_lesions and not new_lesion:
-        warn("The follow-up has more measurable lesions than the baseline. If one is new, give --new-lesion.")
-    row: Row = {"response": category, "rule": rule, "comparable": int(not failed), "response_if_comparable": category}
+        warn(
+            "The follow-up has more measurable lesions than the baseline. If one is new, give --new-lesion."
+        )
+    row: Row = {
+        "response": category,
+        "rule": rule,
+        "comparable": int(not failed),
+        "response_if_comparable": category,
+    }
     # A new lesion is progression however the scans were made.
     if failed and not new_lesion:
-        row |= {"response": "not comparable", "rule": f"The scans differ in: {', '.join(failed)}. Otherwise: {rule}"}
+        row |= {
+            "response": "not comparable",
+            "rule": f"The scans differ in: {', '.join(failed)}. Otherwise: {rule}",
+        }
     if baseline.peak and followup.peak is not None:
         row["change"], row["change_percent"] = _change(baseline.peak, followup.peak)
     columns = [
         Column("response", "Response", "", "The PERCIST category, or why there is none", text=True),
         Column("rule", "Rule", "", "What decided", text=True),
         Column("comparable", "Comparable", "", "1 unless a comparability check failed"),
-        Column("response_if_comparable", "If comparable", "", "The category with those checks set aside", text=True),
+        Column(
+            "response_if_comparable",
+            "If comparable",
+            "",
+            "The category with those checks set aside",
+            text=True,
+        ),
         Column("change", "Change", "SUL", "Of the hottest lesion's peak"),
         Column("change_percent", "Change", "%", "Of the hottest lesion's peak"),
     ]
-    for prefix, title, visit in (("baseline", "Baseline", baseline), ("followup", "Follow-up", followup)):
+    for prefix, title, visit in (
+        ("baseline", "Baseline", baseline),
+        ("followup", "Follow-up", followup),
+    ):
         fields = [
             Column("target", "target", "", "The hottest lesion", text=True),
             Column("peak", "SULpeak", "SUL", "Of the hottest lesion"),
@@ -176,7 +247,9 @@ def response(baseline: Visit, followup: Visit, new_lesion: bool = False, visible
             Column("reference_mean", "reference mean", "SUL", "Of the liver or aorta"),
             Column("tlg", "TLG", "SUL x mL", "Over the union of the lesions"),
         ]
-        columns += [replace(c, name=f"{prefix}_{c.name}", title=f"{title} {c.title}") for c in fields]
+        columns += [
+            replace(c, name=f"{prefix}_{c.name}", title=f"{title} {c.title}") for c in fields
+        ]
         row |= {f"{prefix}_{c.name}": getattr(visit, c.name) for c in fields}
     row["made_by"] = followup.made_by or baseline.made_by
     row["note"] = f"Not stated, so not checked: {', '.join(unknown)}." if unknown else None

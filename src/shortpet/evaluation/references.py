@@ -20,7 +20,12 @@ from shortpet.imaging.shapes import sphere, upright_tube
 
 Organ = Literal["liver", "aorta"]
 _TIMES_MEAN = {"liver": 1.5, "aorta": 2.0}
-_SPHERE_ORGANS = {"Brain": "brain|gr[ae]y matter", "Heart": "heart|myocardium", "Liver": "liver", "Lung": "lungs?"}
+_SPHERE_ORGANS = {
+    "Brain": "brain|gr[ae]y matter",
+    "Heart": "heart|myocardium",
+    "Liver": "liver",
+    "Lung": "lungs?",
+}
 
 
 SPHERE_NAMES = tuple(f"{title} reference" for title in _SPHERE_ORGANS)
@@ -37,7 +42,6 @@ class Reference:
         """The peak that makes a lesion measurable."""
         return _TIMES_MEAN[self.organ] * self.level.mean + 2 * self.level.sd
 
-
     def __str__(self) -> str:
         return f"{self.segment.name}: mean {self.level.mean:.3g}, SD {self.level.sd:.3g}, PERCIST threshold {self.threshold:.3g}."
 
@@ -48,11 +52,18 @@ def _found_centre(volume: Volume, organ: Organ) -> ArrayLike | None:
         liver = find_liver(volume, body)
         return liver.centre if liver else None
     pool = find_in_late_image(volume, body)
-    return None if pool is None or pool.centreline is None else pool.centreline[len(pool.centreline) // 2]
+    return (
+        None
+        if pool is None or pool.centreline is None
+        else pool.centreline[len(pool.centreline) // 2]
+    )
 
 
 def find_reference(
-    volume: Volume, segments: Segments | None = None, organ: Organ = "liver", centre: ArrayLike | None = None
+    volume: Volume,
+    segments: Segments | None = None,
+    organ: Organ = "liver",
+    centre: ArrayLike | None = None,
 ) -> Reference | None:
     """The region at the RAS point `centre`; else the one among `segments`; else one found.
 
@@ -72,10 +83,15 @@ def find_reference(
 
 
 def require_reference(
-    volume: Volume, segments: Segments | None = None, organ: Organ = "liver", centre: ArrayLike | None = None
+    volume: Volume,
+    segments: Segments | None = None,
+    organ: Organ = "liver",
+    centre: ArrayLike | None = None,
 ) -> Reference:
     if not volume.unit.is_activity:
-        raise InputError("PERCIST's reference region needs an image of activity. Give a fixed threshold.")
+        raise InputError(
+            "PERCIST's reference region needs an image of activity. Give a fixed threshold."
+        )
     if (found := find_reference(volume, segments, organ, centre)) is None:
         raise InputError(
             f"No {organ} was found in the image. Give a point in it, or a segment named "
@@ -88,10 +104,14 @@ def organ_spheres(organs: Segments) -> Segments:
     """A 10 mm sphere at the innermost point of the largest brain, heart, liver and lung segment."""
     spheres, grid = [], organs.geometry
     for name, terms in zip(SPHERE_NAMES, _SPHERE_ORGANS.values(), strict=True):
-        named = [s for s in organs if s.voxel_count and re.search(rf"\b({terms})\b", words_of(s.name))]
+        named = [
+            s for s in organs if s.voxel_count and re.search(rf"\b({terms})\b", words_of(s.name))
+        ]
         if named:
             organ = max(named, key=lambda segment: segment.voxel_count)
             depth = ndimage.distance_transform_edt(np.pad(organ.mask, 1), grid.spacing)
-            centre = np.add(np.unravel_index(depth.argmax(), depth.shape), [s.start - 1 for s in organ.box])
+            centre = np.add(
+                np.unravel_index(depth.argmax(), depth.shape), [s.start - 1 for s in organ.box]
+            )
             spheres.append(sphere(name, grid, grid.to_ras(centre), 10))
     return Segments(grid, spheres)

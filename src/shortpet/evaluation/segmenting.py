@@ -62,13 +62,18 @@ def _climb(values: Array, start: Array) -> tuple[int, ...]:
 def _reaches_side(region: Array, box: Box, shape: tuple[int, ...]) -> bool:
     """Whether the region touches a face of its box that is not the image's own."""
     return any(
-        (part.start > 0 and region.take(0, axis).any()) or (part.stop < size and region.take(-1, axis).any())
+        (part.start > 0 and region.take(0, axis).any())
+        or (part.stop < size and region.take(-1, axis).any())
         for axis, (part, size) in enumerate(zip(box, shape, strict=True))
     )
 
 
 def segment_at(
-    volume: Volume, point: ArrayLike, percent: float = 41.0, threshold: float | None = None, name: str = "Lesion"
+    volume: Volume,
+    point: ArrayLike,
+    percent: float = 41.0,
+    threshold: float | None = None,
+    name: str = "Lesion",
 ) -> Segment:
     """The lesion at a RAS point: above `percent` of its maximum, or above a fixed `threshold`."""
     if not 0 < percent < 100:
@@ -80,10 +85,14 @@ def segment_at(
     hottest = np.argwhere(near.mask)[finite(near.values(volume.voxels)).argmax()]
     peak = _climb(volume.voxels, hottest + [s.start for s in near.box])
     if not volume.voxels[peak] > 0 or volume.voxels[peak] < (threshold or 0):
-        raise InputError(f"The maximum at that point is {volume.voxels[peak]:.3g}, under the threshold.")
+        raise InputError(
+            f"The maximum at that point is {volume.voxels[peak]:.3g}, under the threshold."
+        )
     reach_mm = 50.0
     while True:
-        box = clipped_box(peak - reach_mm / grid.spacing, peak + reach_mm / grid.spacing + 1, grid.shape)
+        box = clipped_box(
+            peak - reach_mm / grid.spacing, peak + reach_mm / grid.spacing + 1, grid.shape
+        )
         corner = [s.start for s in box]
         values, seed = finite(volume.voxels[box]), tuple(np.subtract(peak, corner).tolist())
         if threshold is None:
@@ -110,12 +119,16 @@ def candidates(
         mask, values = pieces[box] == label, volume.voxels[box]
         if np.count_nonzero(mask) * volume.geometry.voxel_ml >= smallest_ml:
             top = values[mask].max()
-            found.append((top, mask & (values >= top * (percent or 0) / 100), [s.start for s in box]))
+            found.append(
+                (top, mask & (values >= top * (percent or 0) / 100), [s.start for s in box])
+            )
     if len(found) > MAX_SEGMENTS:
         raise InputError(f"{len(found):,} foci lie above {threshold:.3g}. Raise the threshold.")
     found.sort(key=lambda focus: -focus[0])
     numbered = enumerate(found, 1)
-    return Segments(volume.geometry, [Segment.from_mask(f"Candidate {n}", m, at) for n, (_, m, at) in numbered])
+    return Segments(
+        volume.geometry, [Segment.from_mask(f"Candidate {n}", m, at) for n, (_, m, at) in numbered]
+    )
 
 
 THRESHOLD_READING = (
@@ -125,7 +138,9 @@ THRESHOLD_READING = (
 )
 
 
-def read_by_threshold(test: Volume, reference: Volume, lesions: Segments, threshold: float) -> Segments:
+def read_by_threshold(
+    test: Volume, reference: Volume, lesions: Segments, threshold: float
+) -> Segments:
     """What `THRESHOLD_READING` marks on `test`. All three share one grid."""
     seen = []
     for lesion in (lesion for lesion in lesions if lesion.voxel_count):

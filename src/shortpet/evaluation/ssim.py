@@ -32,7 +32,9 @@ def _similarity(first: Array, second: Array) -> Array:
     unbiased = np.float32(_WINDOW_VOXELS / (_WINDOW_VOXELS - 1))
     variances = unbiased * (_window_means(first * first + second * second) - squares)
     covariance = unbiased * (_window_means(first * second) - product)
-    return np.asarray((2 * product + 1e-4) * (2 * covariance + 9e-4) / ((squares + 1e-4) * (variances + 9e-4)))
+    return np.asarray(
+        (2 * product + 1e-4) * (2 * covariance + 9e-4) / ((squares + 1e-4) * (variances + 9e-4))
+    )
 
 
 def masked_ssim(reference: Array, test: Array, mask: Array, data_range: float) -> float:
@@ -44,10 +46,18 @@ def masked_ssim(reference: Array, test: Array, mask: Array, data_range: float) -
             tight = bounding_box(mask[k : k + _SLAB_SLICES, j : j + _SLAB_ROWS])
             if tight[0].stop == 0:
                 continue
-            box = tuple(slice(s.start + o, s.stop + o) for s, o in zip(tight, (k, j, 0), strict=True))
+            box = tuple(
+                slice(s.start + o, s.stop + o) for s, o in zip(tight, (k, j, 0), strict=True)
+            )
             wider = grown(box, [_REACH] * 3, mask.shape)
-            missing = [(_REACH - b.start + w.start, _REACH - w.stop + b.stop) for b, w in zip(box, wider, strict=True)]
-            pair = (np.pad(x[wider] / np.float32(data_range), missing, "symmetric") for x in (reference, test))
+            missing = [
+                (_REACH - b.start + w.start, _REACH - w.stop + b.stop)
+                for b, w in zip(box, wider, strict=True)
+            ]
+            pair = (
+                np.pad(x[wider] / np.float32(data_range), missing, "symmetric")
+                for x in (reference, test)
+            )
             total += float(_similarity(*pair)[mask[box]].sum(dtype=np.float64))
     return total / np.count_nonzero(mask)
 

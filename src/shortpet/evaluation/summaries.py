@@ -22,7 +22,10 @@ def summarised(table: Table, keys: Sequence[str], names: Sequence[str], title: s
     columns = [*(known[key] for key in keys), Column("n", "n", "", "Rows summarised")]
     rows: dict[tuple[Cell, ...], Row] = {}
     for name in names:
-        columns += [replace(known[name], name=f"{name}_mean"), replace(known[name], name=f"{name}_sd", title="SD")]
+        columns += [
+            replace(known[name], name=f"{name}_mean"),
+            replace(known[name], name=f"{name}_sd", title="SD"),
+        ]
         for group, values in grouped(table, keys, name).items():
             row = rows.setdefault(group, {**dict(zip(keys, group, strict=True)), "n": len(values)})
             row[f"{name}_mean"] = float(np.mean(values))

@@ -35,7 +35,9 @@ def _ring(image: Array, radius_mm: float) -> Array:
     angles = np.arange(_DIRECTIONS) * 2 * np.pi / _DIRECTIONS
     offsets = np.rint(radius_mm / SPACING[1] * np.column_stack([np.sin(angles), np.cos(angles)]))
     rows, columns = image.shape[1:]
-    return np.stack([padded[:, j : j + rows, i : i + columns] for j, i in offsets.astype(int) + reach])
+    return np.stack(
+        [padded[:, j : j + rows, i : i + columns] for j, i in offsets.astype(int) + reach]
+    )
 
 
 def _tubeness(image: Array) -> Array:
@@ -46,11 +48,15 @@ def _tubeness(image: Array) -> Array:
     inner = _ring(image, 9) / centre
     pointed = np.maximum(0.66 - inner.mean(axis=0), 0)
     off_centre = np.maximum(inner.max(axis=0) - 0.9, 0)
-    return np.asarray(0.6 * drop.mean(axis=0) + 0.4 * opposite.mean(axis=0) - 1.5 * pointed - 0.6 * off_centre)
+    return np.asarray(
+        0.6 * drop.mean(axis=0) + 0.4 * opposite.mean(axis=0) - 1.5 * pointed - 0.6 * off_centre
+    )
 
 
 def _position_cost(trunk: Trunk) -> Array:
-    cost = np.maximum(45 - trunk.depth_mm, 0) / 30 + np.maximum(70 - trunk.half_thickness_mm, 0) / 40
+    cost = (
+        np.maximum(45 - trunk.depth_mm, 0) / 30 + np.maximum(70 - trunk.half_thickness_mm, 0) / 40
+    )
     for offset, usual, spread in zip(trunk.offsets_mm, _USUAL_MM, _SPREAD_MM, strict=True):
         cost = cost + 0.15 * np.minimum(((offset - usual) / spread) ** 2, 1 + (offset / 100) ** 2)
     return np.asarray(cost)
@@ -77,7 +83,9 @@ def find_aorta(trunk: Trunk, first_pass: bool) -> Tube | None:
         return None
     image = trunk.smoothed((14, 7, 7))
     if first_pass:
-        level_cost = np.maximum(0.4 - image / max(np.quantile(image[trunk.inside], 0.995), 1e-12), 0)
+        level_cost = np.maximum(
+            0.4 - image / max(np.quantile(image[trunk.inside], 0.995), 1e-12), 0
+        )
     else:
         ratio = np.maximum(image / (_LATE_BLOOD_OVER_TISSUE * trunk.tissue_level), 1e-3)
         level_cost = 0.25 * np.log(ratio) ** 2

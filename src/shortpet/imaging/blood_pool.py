@@ -49,7 +49,9 @@ def given_pool(segments: Segments) -> BloodPool:
 
 def _core(volume: Volume, tube: aorta.Tube, seen_in: str) -> BloodPool:
     core = upright_tube("Aorta", volume.geometry, tube.centreline, CORE_DIAMETER_MM)
-    return BloodPool(core, volume.geometry, f"the descending aorta, found in {seen_in}", tube.centreline)
+    return BloodPool(
+        core, volume.geometry, f"the descending aorta, found in {seen_in}", tube.centreline
+    )
 
 
 def find_in_first_pass(first_pass: Volume, body: Array) -> BloodPool | None:
@@ -80,9 +82,15 @@ def find_in_late_image(late: Volume, body: Array) -> BloodPool | None:
 def _great_vessels(late: Volume, trunk: Trunk, liver: Liver) -> BloodPool | None:
     """The innermost part of the mediastinum's plateau, clear of spine, myocardium and nodes."""
     spacing, image, (back, left) = trunk.grid.spacing, trunk.smoothed(11), trunk.offsets_mm
-    height = trunk.grid.to_ras([0, 0, 0])[2] - liver.dome_mm + np.indices(image.shape, sparse=True)[0] * spacing[0]
+    height = (
+        trunk.grid.to_ras([0, 0, 0])[2]
+        - liver.dome_mm
+        + np.indices(image.shape, sparse=True)[0] * spacing[0]
+    )
     low, high = _GREAT_VESSELS_ABOVE_DOME_MM
-    central = (height > low) & (height < high) & (np.abs(left) < 45) & (back < 12) & (trunk.depth_mm > 35)
+    central = (
+        (height > low) & (height < high) & (np.abs(left) < 45) & (back < 12) & (trunk.depth_mm > 35)
+    )
     hot = image > _BLOOD_OVER_LIVER[1] * liver.level
     if hot.any():
         central &= ndimage.distance_transform_edt(~hot, spacing) > 18
@@ -96,4 +104,8 @@ def _great_vessels(late: Volume, trunk: Trunk, liver: Liver) -> BloodPool | None
     if image[innermost].mean() < max(_BLOOD_OVER_LIVER[0] * liver.level, 1.5 * trunk.tissue_level):
         return None
     pool = Segments(trunk.grid, [Segment.from_mask("Blood pool", innermost)])
-    return BloodPool(segments_on(pool, late.geometry).items[0], late.geometry, "the great vessels, found in the late image")
+    return BloodPool(
+        segments_on(pool, late.geometry).items[0],
+        late.geometry,
+        "the great vessels, found in the late image",
+    )

@@ -54,7 +54,9 @@ def _without_couch(tissue_share: Array) -> Array:
 def _fill_slices(mask: Array) -> Array:
     in_plane = np.zeros((3, 3, 3), dtype=bool)
     in_plane[1] = ndimage.generate_binary_structure(2, 1)
-    gaps, count = ndimage.label(np.pad(~mask, ((0, 0), (1, 1), (1, 1)), constant_values=True), in_plane)
+    gaps, count = ndimage.label(
+        np.pad(~mask, ((0, 0), (1, 1), (1, 1)), constant_values=True), in_plane
+    )
     inside = np.ones(count + 1, dtype=bool)
     inside[gaps[:, 0, 0]] = False
     return np.asarray(inside[gaps[:, 1:-1, 1:-1]])

@@ -17,7 +17,9 @@ _OVERLAP_TOLERANCE = 0.1
 
 
 def as_study(images: Image | Sequence[Image]) -> list[DynamicSeries]:
-    study = [DynamicSeries.of(image) for image in (images if isinstance(images, Sequence) else [images])]
+    study = [
+        DynamicSeries.of(image) for image in (images if isinstance(images, Sequence) else [images])
+    ]
     for part in study:
         if not part.unit.is_activity:
             raise InputError(f"The image is in {part.unit.value}. This needs Bq/mL or SUV.")
@@ -61,7 +63,9 @@ def by_grid(parts: Sequence[DynamicSeries]) -> list[DynamicSeries]:
     """One series for each grid."""
     groups: list[list[DynamicSeries]] = []
     for part in parts:
-        if same := next((group for group in groups if group[0].geometry.matches(part.geometry)), None):
+        if same := next(
+            (group for group in groups if group[0].geometry.matches(part.geometry)), None
+        ):
             same.append(part)
         else:
             groups.append([part])
@@ -103,6 +107,8 @@ def _on_grid(part: DynamicSeries, grid: Geometry) -> DynamicSeries:
     normals = [np.linalg.inv(g.steps)[0] for g in (part.geometry, grid)]
     parallel = abs(normals[0] @ normals[1]) > 0.99 * np.prod(np.linalg.norm(normals, axis=1))
     if not parallel and np.ptp(part.timing.start_s, axis=1).any():
-        raise InputError("Moving-bed series must be sliced in one direction. Export them all axial.")
+        raise InputError(
+            "Moving-bed series must be sliced in one direction. Export them all axial."
+        )
     timing = Timing(part.timing.start_s[:, nearest], part.timing.duration_s[:, nearest])
     return DynamicSeries(frames, grid, part.unit, timing, part.scan)

@@ -40,7 +40,9 @@ def find_liver(volume: Volume, body: Array) -> Liver | None:
     mean = smooth(logarithm, spacing, 45)
     spread = np.sqrt(np.maximum(smooth(logarithm**2, spacing, 45) - mean**2, 0))
     low, high = np.log(_OVER_TISSUE)
-    merit = np.where(on_right & (mean > low) & (mean < high), np.minimum(mean, 1.5) / 4 - spread, -np.inf)
+    merit = np.where(
+        on_right & (mean > low) & (mean < high), np.minimum(mean, 1.5) / 4 - spread, -np.inf
+    )
     seed = np.unravel_index(merit.argmax(), image.shape)
     if not np.isfinite(merit[seed]):
         return None
@@ -48,9 +50,16 @@ def find_liver(volume: Volume, body: Array) -> Liver | None:
     even = np.abs(image / level - 1) < 0.3
     depth = ndimage.distance_transform_edt(np.pad(even, 1), spacing)[1:-1, 1:-1, 1:-1]
     beside_seed = np.abs(np.indices(image.shape, sparse=True)[0] - seed[0]) * _VOXEL_MM < 70
-    centre = np.unravel_index(np.argmax((depth > _SMALLEST_RADIUS_MM) + np.maximum(merit, -0.5) * 0.1 + beside_seed), image.shape)
+    centre = np.unravel_index(
+        np.argmax((depth > _SMALLEST_RADIUS_MM) + np.maximum(merit, -0.5) * 0.1 + beside_seed),
+        image.shape,
+    )
     volume_ml = (even & beside_seed & on_right).sum() * trunk.grid.voxel_ml
-    if depth[centre] < _SMALLEST_RADIUS_MM or volume_ml < _SMALLEST_ML or not np.isfinite(merit[centre]):
+    if (
+        depth[centre] < _SMALLEST_RADIUS_MM
+        or volume_ml < _SMALLEST_ML
+        or not np.isfinite(merit[centre])
+    ):
         return None
     # The right heart has the liver's uptake, so only the outer part can show where the dome is.
     area = ((image > 0.65 * level) & (left < -55) & (trunk.depth_mm > 15)).sum(axis=(1, 2))

@@ -31,7 +31,9 @@ class Motion:
     def undone(self, frame: Volume) -> Array:
         """The frame's voxels moved back; NaN where they would come from outside the image."""
         grid = frame.geometry
-        return resample(frame.voxels, grid, Geometry(grid.shape, self.matrix @ grid.ijk_to_ras), np.nan)
+        return resample(
+            frame.voxels, grid, Geometry(grid.shape, self.matrix @ grid.ijk_to_ras), np.nan
+        )
 
 
 class MotionFinder:
@@ -43,8 +45,12 @@ class MotionFinder:
 
     def __init__(self, reference: Volume, body: Array) -> None:
         spacing = np.full(3, _VOXEL_MM)
-        padded = ndimage.maximum_filter(body, np.ceil(20 / reference.geometry.spacing).astype(int) | 1)
-        self.grid = axial_grid(reference.geometry, padded, spacing, (-np.inf, np.inf)) or reference.geometry
+        padded = ndimage.maximum_filter(
+            body, np.ceil(20 / reference.geometry.spacing).astype(int) | 1
+        )
+        self.grid = (
+            axial_grid(reference.geometry, padded, spacing, (-np.inf, np.inf)) or reference.geometry
+        )
         self.floor = float(np.nanmedian(reference.voxels[body])) if body.any() else 1.0
         self.centre = self.grid.to_ras((np.array(self.grid.shape) - 1) / 2)
         inside = np.argwhere(resample(body, reference.geometry, self.grid, 0) > 0.5)
@@ -77,12 +83,22 @@ class MotionFinder:
             for _ in range(_STEPS):
                 at = self.grid.to_index(turn.apply(points) + shift + self.centre)
                 error = ndimage.map_coordinates(image, at.T, order=1, mode="nearest") - fixed
-                weighted = jacobian / (1 + (error / (3 * np.median(np.abs(error)) + 1e-9)) ** 2)[:, None]
+                weighted = (
+                    jacobian / (1 + (error / (3 * np.median(np.abs(error)) + 1e-9)) ** 2)[:, None]
+                )
                 step = -np.linalg.lstsq(weighted.T @ jacobian, weighted.T @ error, rcond=1e-7)[0]
                 turn, shift = turn * Rotation.from_rotvec(step[3:]), shift + turn.apply(step[:3])
                 if np.abs(step * [1, 1, 1, 200, 200, 200]).max() < 0.02:
                     break
         matrix = np.eye(4)
-        matrix[:3, :3], matrix[:3, 3] = turn.as_matrix(), shift + self.centre - turn.apply(self.centre)
+        matrix[:3, :3], matrix[:3, 3] = (
+            turn.as_matrix(),
+            shift + self.centre - turn.apply(self.centre),
+        )
         moves = self.body_points @ matrix[:3, :3].T + matrix[:3, 3] - self.body_points
-        return Motion(matrix, moves.mean(axis=0), float(np.degrees(turn.magnitude())), float(np.linalg.norm(moves, axis=1).mean()))
+        return Motion(
+            matrix,
+            moves.mean(axis=0),
+            float(np.degrees(turn.magnitude())),
+            float(np.linalg.norm(moves, axis=1).mean()),
+        )

@@ -51,13 +51,17 @@ def resample(voxels: Array, source: Geometry, target: Geometry, outside: float) 
         # Parallel axes separate into three matrix products, many times faster than the general way.
         along = np.abs(matrix).argmax(axis=1)
         for axis in (2, 1, 0):
-            positions = offset[axis] + matrix[axis, along[axis]] * np.arange(target.shape[along[axis]])
+            positions = offset[axis] + matrix[axis, along[axis]] * np.arange(
+                target.shape[along[axis]]
+            )
             weights = _axis_weights(source.shape[axis], positions, widths[axis])
             values = apply_along(weights, values, axis)
         values = values.transpose(np.argsort(along))
     else:
         values = ndimage.gaussian_filter(values, np.sqrt((widths**2 - 1) / 12), mode="nearest")
-        values = ndimage.affine_transform(values, matrix, offset, target.shape, order=1, mode="nearest")
+        values = ndimage.affine_transform(
+            values, matrix, offset, target.shape, order=1, mode="nearest"
+        )
     return np.where(coverage(source, target), values, np.float32(outside))
 
 

@@ -32,7 +32,9 @@ def sphere(name: str, grid: Geometry, centre: ArrayLike, diameter_mm: float) -> 
 
 def _from_axis(positions: Array, centreline: Array) -> Array:
     height, heights = positions[..., 2], centreline[:, 2]
-    across = [positions[..., axis] - np.interp(height, heights, centreline[:, axis]) for axis in (0, 1)]
+    across = [
+        positions[..., axis] - np.interp(height, heights, centreline[:, axis]) for axis in (0, 1)
+    ]
     return np.asarray(np.hypot(*across))
 
 
@@ -46,4 +48,6 @@ def upright_tube(name: str, grid: Geometry, centreline: Array, diameter_mm: floa
 
 def distance_across(grid: Geometry, segment: Segment, centreline: Array) -> Array:
     """The axial distance in mm from each voxel of the segment to `centreline`."""
-    return _from_axis(grid.to_ras(np.argwhere(segment.mask) + [s.start for s in segment.box]), centreline)
+    return _from_axis(
+        grid.to_ras(np.argwhere(segment.mask) + [s.start for s in segment.box]), centreline
+    )

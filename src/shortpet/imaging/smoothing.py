@@ -55,7 +55,10 @@ def ratio_among_alike(
     A bilateral grid. `shade` holds small whole numbers, and values a step or two apart are alike.
     """
     voxels_a_cell = np.maximum(np.rint(fwhm_mm / 3.5 / spacing), 1).astype(int)
-    cells = [axis // n for axis, n in zip(np.indices(shade.shape, sparse=True), voxels_a_cell, strict=True)]
+    cells = [
+        axis // n
+        for axis, n in zip(np.indices(shade.shape, sparse=True), voxels_a_cell, strict=True)
+    ]
     shape = (*(int(cell.max()) + 1 for cell in cells), int(shade.max()) + 1)
     index = ((cells[0] * shape[1] + cells[1]) * shape[2] + cells[2]) * shape[3] + shade
     sums = []

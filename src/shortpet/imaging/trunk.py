@@ -24,7 +24,11 @@ class Trunk:
 
     @classmethod
     def of(
-        cls, volume: Volume, body: Array, spacing: ArrayLike, heights_mm: tuple[float, float] = (-np.inf, np.inf)
+        cls,
+        volume: Volume,
+        body: Array,
+        spacing: ArrayLike,
+        heights_mm: tuple[float, float] = (-np.inf, np.inf),
     ) -> "Trunk | None":
         """None if no part of `body`, a mask on the grid of `volume`, lies between the heights."""
         grid = axial_grid(volume.geometry, body, np.asarray(spacing, dtype=float), heights_mm)
@@ -55,10 +59,15 @@ class Trunk:
     def offsets_mm(self) -> tuple[Array, Array]:
         """How far each voxel lies behind and left of the trunk's centre line, arms left out."""
         slices = int(50 / self.grid.spacing[0]) + 1
-        mass = ndimage.uniform_filter1d(np.maximum(self.depth_mm - _ARM_RADIUS_MM, 0), slices, axis=0) + 1e-6
+        mass = (
+            ndimage.uniform_filter1d(np.maximum(self.depth_mm - _ARM_RADIUS_MM, 0), slices, axis=0)
+            + 1e-6
+        )
         offsets = []
         for axis in (1, 2):
-            position = np.indices(mass.shape, np.float32, sparse=True)[axis] * self.grid.spacing[axis]
+            position = (
+                np.indices(mass.shape, np.float32, sparse=True)[axis] * self.grid.spacing[axis]
+            )
             moment = (mass * position).sum(axis=(1, 2), keepdims=True)
             offsets.append(position - moment / mass.sum(axis=(1, 2), keepdims=True))
         return offsets[0], offsets[1]

@@ -91,7 +91,9 @@ def _scan(sidecar: Sidecar) -> Scan:
         nuclide=nuclide and nuclide_symbol(nuclide),
         half_life_s=number(sidecar, "RadionuclideHalfLife") or None,
         scanner=_text(sidecar, "ManufacturersModelName"),
-        attenuation_corrected=not _NO_CORRECTION.match(attenuation.lower()) if attenuation else None,
+        attenuation_corrected=not _NO_CORRECTION.match(attenuation.lower())
+        if attenuation
+        else None,
         made_by=own.get("made_by"),
         notes=tuple(own.get("notes", ())),
     )

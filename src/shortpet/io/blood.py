@@ -49,10 +49,14 @@ def _headings(header: Sequence[str], sidecar: bids.Sidecar) -> list[_Heading]:
         name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name)
         words = re.findall(r"[^\W_]+", name.lower())
         described = next((v for k, v in sidecar.items() if k.lower() == text.lower()), None)
-        unit = bracketed.strip(" ])") or (described.get("Units") if isinstance(described, dict) else None)
+        unit = bracketed.strip(" ])") or (
+            described.get("Units") if isinstance(described, dict) else None
+        )
         if not unit and words and words[-1] in _SECONDS:
             unit = words[-1]
-        elif not unit and (suffix := re.search(r"(?:^|[\s_])([km]?bq)[/_](?:per_)?(ml|cc)$", text.lower())):
+        elif not unit and (
+            suffix := re.search(r"(?:^|[\s_])([km]?bq)[/_](?:per_)?(ml|cc)$", text.lower())
+        ):
             unit = "/".join(suffix.groups())
         if text:
             headings.append(_Heading(index, text, frozenset(words), unit))
@@ -75,20 +79,38 @@ def read_blood(
     Its manual and autosampler recordings are one curve, whichever of the two is named.
     """
     path, options = Path(path), options or BloodOptions()
-    automatic, manual = (path.with_name(_RECORDING.sub(f"_recording-{kind}_", path.name)) for kind in ("autosampler", "manual"))
-    if automatic != manual and automatic.is_file() and manual.is_file() and not options.blood_column:
+    automatic, manual = (
+        path.with_name(_RECORDING.sub(f"_recording-{kind}_", path.name))
+        for kind in ("autosampler", "manual")
+    )
+    if (
+        automatic != manual
+        and automatic.is_file()
+        and manual.is_file()
+        and not options.blood_column
+    ):
         whole = replace(options, blood_column=_BIDS_COLUMNS["whole blood"])
-        return _joined(_read_one(automatic, options, pet), _read_one(manual, options, pet), lambda: _read_one(manual, whole, pet, False))
+        return _joined(
+            _read_one(automatic, options, pet),
+            _read_one(manual, options, pet),
+            lambda: _read_one(manual, whole, pet, False),
+        )
     return _read_one(path, options, pet)
 
 
-def _joined(automatic: InputFunction, manual: InputFunction, manual_whole_blood: Callable[[], InputFunction]) -> InputFunction:
+def _joined(
+    automatic: InputFunction, manual: InputFunction, manual_whole_blood: Callable[[], InputFunction]
+) -> InputFunction:
     """The autosampler's curve, scaled to what the manual samples measure, and then those."""
     share: Array | float = 1.0
     if automatic.kind != manual.kind:
         whole = manual_whole_blood()
         known = (whole.values > 0.05 * whole.values.max()) & np.isin(whole.time_s, manual.time_s)
-        share = np.interp(automatic.time_s, whole.time_s[known], manual.at(whole.time_s[known]) / whole.values[known])
+        share = np.interp(
+            automatic.time_s,
+            whole.time_s[known],
+            manual.at(whole.time_s[known]) / whole.values[known],
+        )
     later = manual.time_s > automatic.end_s
     return replace(
         manual,
@@ -98,7 +120,9 @@ def _joined(automatic: InputFunction, manual: InputFunction, manual_whole_blood:
     )
 
 
-def _read_one(path: Path, options: BloodOptions, pet: Path | None, parent_only: bool = True) -> InputFunction:
+def _read_one(
+    path: Path, options: BloodOptions, pet: Path | None, parent_only: bool = True
+) -> InputFunction:
     if path.suffix.lower() == ".dft":
         table = read_dft(path)
     else:
@@ -119,7 +143,11 @@ def _read_one(path: Path, options: BloodOptions, pet: Path | None, parent_only: 
         elif unit is Unit.BQ_ML:
             values = values * decay_correction(corrected_to_s - injection_s, HALF_LIFE_S["F18"])
         curve = _curve(table, start - options.blood_delay_s, end - options.blood_delay_s, values)
-        decay = "corrected for F-18 decay" if options.blood_not_decay_corrected else "taken as decay-corrected"
+        decay = (
+            "corrected for F-18 decay"
+            if options.blood_not_decay_corrected
+            else "taken as decay-corrected"
+        )
         kind: BloodKind = "plasma" if "plasma" in column.words else "whole blood"
         return replace(curve, unit=unit, kind=kind, source=f"{path.name}, {column.text}, {decay}")
 
@@ -164,7 +192,19 @@ def _names(headings: Sequence[_Heading]) -> str:
 def _activity(
     table: TextTable, headings: Sequence[_Heading], options: BloodOptions
 ) -> tuple[_Heading, Array]:
-    others = {"fraction", "ratio", "sd", "glucose", "volume", "id", "number", "frame", "comment", "note", "notes"}
+    others = {
+        "fraction",
+        "ratio",
+        "sd",
+        "glucose",
+        "volume",
+        "id",
+        "number",
+        "frame",
+        "comment",
+        "note",
+        "notes",
+    }
     usable = [h for h in headings if not h.words & others and _has_digits(table, h)]
     if options.blood_column:
         wanted = options.blood_column.lower()
@@ -201,7 +241,9 @@ def _unit(column: _Heading, timed: Sequence[_Heading], options: BloodOptions) ->
     return parse_unit(label)
 
 
-def _parent_fraction(table: TextTable, headings: Sequence[_Heading], time_s: Array) -> Array | float:
+def _parent_fraction(
+    table: TextTable, headings: Sequence[_Heading], time_s: Array
+) -> Array | float:
     for heading in headings:
         if {"parent", "fraction"} <= heading.words:
             fraction = table.numbers(heading.index)
@@ -237,7 +279,9 @@ def _curve(table: TextTable, start: Array, end: Array, values: Array) -> InputFu
     rows = np.unique(np.column_stack([start, end, values])[keep], axis=0)
     times, first, repeats = np.unique(rows[:, 0], return_index=True, return_counts=True)
     if (repeats > 1).any():
-        warn(f"The blood curve has several values at {times[repeats > 1][0]:g} s; they were averaged.")
+        warn(
+            f"The blood curve has several values at {times[repeats > 1][0]:g} s; they were averaged."
+        )
     means = np.add.reduceat(rows[:, 2], first) / repeats if len(rows) else times
     if (end > start).any():
         return InputFunction.from_frame_means(times, rows[first, 1], means)

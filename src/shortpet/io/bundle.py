@@ -79,7 +79,9 @@ def read_bundle(folder: Path, task: Task) -> ModelBundle:
             place = ".".join(map(str, problem["loc"]))
             raise InputError(f"Its manifest is damaged ({place}: {problem['msg']}).") from error
         if manifest.task != task or not manifest.folds:
-            raise InputError(f"It holds no {task} model. Give a bundle from `shortpet train {task}`.")
+            raise InputError(
+                f"It holds no {task} model. Give a bundle from `shortpet train {task}`."
+            )
         folds = []
         for name, digest in manifest.folds.items():
             stored = (folder / Path(name).name).read_bytes()
@@ -94,7 +96,11 @@ Model = str | PathLike[str] | ModelBundle | None
 
 def open_model(model: Model, task: Task, shipped: str) -> ModelBundle:
     """A bundle, its folder, or by default the shipped one of that name."""
-    return model if isinstance(model, ModelBundle) else read_bundle(Path(model or SHIPPED_MODELS / shipped), task)
+    return (
+        model
+        if isinstance(model, ModelBundle)
+        else read_bundle(Path(model or SHIPPED_MODELS / shipped), task)
+    )
 
 
 def write_bundle(folder: Path, bundle: ModelBundle, card: str) -> None:

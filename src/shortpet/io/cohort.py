@@ -27,7 +27,9 @@ class Case:
     def paths(self, column: str) -> tuple[Path, ...]:
         """Relative to the cohort file, with either kind of slash."""
         typed = (text.strip().strip('"') for text in self.cells.get(column, "").split(SEVERAL))
-        return tuple(self.folder / Path(text.replace("\\", "/")).expanduser() for text in typed if text)
+        return tuple(
+            self.folder / Path(text.replace("\\", "/")).expanduser() for text in typed if text
+        )
 
     def path(self, column: str) -> Path | None:
         paths = self.paths(column)
@@ -57,17 +59,23 @@ def read_cohort(path: Path) -> list[Case]:
         if not 0 < len(table.rows) <= MAX_CASES:
             raise InputError(f"It lists {len(table.rows):,} cases. It needs 1 to {MAX_CASES:,}.")
         for line, row in table.rows:
-            cells = {column: cell for column, cell in zip(columns, row, strict=False) if cell and column}
+            cells = {
+                column: cell for column, cell in zip(columns, row, strict=False) if cell and column
+            }
             if "case" not in cells:
                 raise InputError(f"Line {line} has no case name. Give it one.")
             cases.append(Case(cells.pop("case"), cells, path.parent))
         for kind, names in (("column", columns), ("case", [case.name for case in cases])):
             name, count = Counter(name.casefold() for name in names if name).most_common(1)[0]
             if count > 1:
-                raise InputError(f"The {kind} {name!r} is there {count} times. Rename or remove one.")
+                raise InputError(
+                    f"The {kind} {name!r} is there {count} times. Rename or remove one."
+                )
     return cases
 
 
 def write_cohort(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
     names = dict.fromkeys(name for row in rows for name in row)
-    write_csv(path, Table("Cohort", [Column(name, name, "", "", text=True) for name in names], rows))
+    write_csv(
+        path, Table("Cohort", [Column(name, name, "", "", text=True) for name in names], rows)
+    )

@@ -102,7 +102,11 @@ def _rows(
     rows: list[tuple[int, Sequence[str]]] = []
     for line, raw in enumerate(_cells(lines[start:], delimiter), start + 1):
         cells = [cell.strip() for cell in raw]
-        if not any(cells) or cells == header or (cells[0][:1] == "#" and cells[0].lower() not in _MISSING):
+        if (
+            not any(cells)
+            or cells == header
+            or (cells[0][:1] == "#" and cells[0].lower() not in _MISSING)
+        ):
             continue
         if any(cells[len(header) :]):
             raise InputError(

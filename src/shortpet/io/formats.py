@@ -36,7 +36,9 @@ def output_format(path: Path) -> Literal["nifti", "nrrd", "dicom file", "dicom f
     if path.name.lower().endswith((".nii", ".nii.gz", ".nrrd")):
         return "nrrd" if path.suffix.lower() == ".nrrd" else "nifti"
     if path.suffix.lower() not in ("", ".dcm"):
-        raise InputError(f"{path}: An output must end in .nii.gz, .nii, .nrrd or .dcm, or be a folder for a DICOM series.")
+        raise InputError(
+            f"{path}: An output must end in .nii.gz, .nii, .nrrd or .dcm, or be a folder for a DICOM series."
+        )
     return "dicom file" if path.suffix else "dicom folder"
 
 

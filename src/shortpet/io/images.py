@@ -71,7 +71,9 @@ def read_volume(path: PathName, options: ScanOptions | None = None) -> Volume:
 
 
 def read_study(
-    paths: PathName | Sequence[PathName], options: ScanOptions | None = None, purpose: Purpose = "kinetics"
+    paths: PathName | Sequence[PathName],
+    options: ScanOptions | None = None,
+    purpose: Purpose = "kinetics",
 ) -> list[DynamicSeries]:
     """The PET series of one injection that suit the `purpose`, each with its timing. Their grids may differ."""
     options = options or ScanOptions()
@@ -95,7 +97,9 @@ def read_ct(path: PathName, series: Sequence[str] = ()) -> Volume:
     values, geometry, slope = read_array(path)
     if len(values) > 1:
         raise InputError(f"{path}: It has {len(values)} frames. A CT is a single 3D image.")
-    return Volume(np.multiply(values[0][:], slope, dtype=np.float32, subok=False), geometry, Unit.HU)
+    return Volume(
+        np.multiply(values[0][:], slope, dtype=np.float32, subok=False), geometry, Unit.HU
+    )
 
 
 def dicom_sources(paths: Sequence[Path], options: ScanOptions) -> "list[Dataset]":
@@ -109,14 +113,21 @@ def dicom_sources(paths: Sequence[Path], options: ScanOptions) -> "list[Dataset]
 
 
 def write_image(
-    path: PathName, image: Image, record: Mapping[str, Any] | None = None, sources: "Sequence[Dataset]" = ()
+    path: PathName,
+    image: Image,
+    record: Mapping[str, Any] | None = None,
+    sources: "Sequence[Dataset]" = (),
 ) -> None:
     """Write by extension: NIfTI or NRRD with a sidecar, `.dcm` as a Parametric Map, none as a PET series."""
     path = Path(path)
     kind = output_format(path)
     if kind in ("nifti", "nrrd"):
         write_json(sidecar_path(path), bids.describe(image, record))
-        write_array(path, image.voxels if isinstance(image, Volume) else image.slab(slice(None)), image.geometry)
+        write_array(
+            path,
+            image.voxels if isinstance(image, Volume) else image.slab(slice(None)),
+            image.geometry,
+        )
     elif isinstance(image, DynamicSeries):
         raise InputError("A dynamic series cannot be written as DICOM. Write NIfTI or NRRD.")
     elif kind == "dicom file":

@@ -39,16 +39,22 @@ def read_nifti(path: Path) -> tuple[Sequence[Frame], Geometry, float]:
         geometry = Geometry(shape[2::-1], affine)
         size = stored.offset + math.prod(shape) * stored.dtype.itemsize
         if size > MAX_BYTES:
-            raise InputError(f"Its header claims {size >> 30} GB, past the limit of {MAX_BYTES >> 30} GB.")
+            raise InputError(
+                f"Its header claims {size >> 30} GB, past the limit of {MAX_BYTES >> 30} GB."
+            )
         file = _VoxelFile(path, size, stored.offset, stored.dtype, geometry.shape)
         if stored.inter:
             file.rescale = np.float32(stored.slope), np.float32(stored.inter)
-        frames = [LazyFrame(geometry.shape, partial(file.read, n)) for n in range(math.prod(shape[3:]))]
+        frames = [
+            LazyFrame(geometry.shape, partial(file.read, n)) for n in range(math.prod(shape[3:]))
+        ]
         return frames, geometry, 1.0 if stored.inter else float(stored.slope)
 
 
 class _VoxelFile:
-    def __init__(self, path: Path, size: int, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, path: Path, size: int, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]
+    ) -> None:
         self.offset, self.dtype, self.shape = offset, dtype, shape
         self.rescale: tuple[np.float32, np.float32] | None = None
         self.plane_bytes = math.prod(shape[1:]) * dtype.itemsize
@@ -65,7 +71,10 @@ class _VoxelFile:
     def _unpack(self, packed: Any, size: int) -> int:
         if size <= _IN_MEMORY_BYTES:
             self.unpacked = buffer = np.empty(size, dtype=np.uint8)
-            return sum(packed.readinto(buffer.data[at : at + _CHUNK_BYTES]) for at in range(0, size, _CHUNK_BYTES))
+            return sum(
+                packed.readinto(buffer.data[at : at + _CHUNK_BYTES])
+                for at in range(0, size, _CHUNK_BYTES)
+            )
         # Removed when the last frame is let go.
         self.folder = tempfile.TemporaryDirectory(prefix="shortpet-")
         self.path = Path(self.folder.name) / "unpacked"

@@ -33,7 +33,9 @@ def read_nrrd(path: Path) -> tuple[Array, Geometry, dict[str, str]]:
         return values.reshape(-1, *geometry.shape), geometry, fields
 
 
-def write_nrrd(path: Path, voxels: Array, geometry: Geometry, fields: Mapping[str, str] | None = None) -> None:
+def write_nrrd(
+    path: Path, voxels: Array, geometry: Geometry, fields: Mapping[str, str] | None = None
+) -> None:
     """Write `[k, j, i]` or `[frame, k, j, i]`."""
     is_list = voxels.ndim == 4
     image = sitk.GetImageFromArray(np.moveaxis(voxels, 0, -1) if is_list else voxels, is_list)

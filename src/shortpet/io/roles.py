@@ -27,14 +27,19 @@ def propose_roles(parts: Sequence[StoredPet]) -> list[Role]:
     def is_pass(part: StoredPet) -> bool:
         """Whether a series of one frame belongs to a run of three or more on its grid."""
         alike = [other for other in starts if other.geometry.matches(part.geometry)]
-        start, span = (np.concatenate([values[other] for other in alike]) for values in (starts, spans))
+        start, span = (
+            np.concatenate([values[other] for other in alike]) for values in (starts, spans)
+        )
         usual = np.median(span[np.argsort(start)][len(span) // 3 :])
         regular = (span < _ALIKE * usual) & (span > usual / _ALIKE)
         if len(np.unique(start[regular])) < 3 and len(np.unique(start)) < 6:
             return False
         own, end = spans[part][0], starts[part][0] + spans[part][0]
         covers = ((start > starts[part][0] + 1) & (start + span < end + 1)).any()
-        return bool(usual / _ALIKE < own < _ALIKE * usual or (end <= start[regular].max(initial=origin) + 1 and not covers))
+        return bool(
+            usual / _ALIKE < own < _ALIKE * usual
+            or (end <= start[regular].max(initial=origin) + 1 and not covers)
+        )
 
     passes = [part for part in starts if len(part.frames) == 1 and is_pass(part)]
     statics = [part for part in starts if len(part.frames) == 1 and part not in passes]
@@ -44,7 +49,9 @@ def propose_roles(parts: Sequence[StoredPet]) -> list[Role]:
         if part in passes:
             return "pass"
         if len(part.frames) > 1:
-            is_first = part in starts and all(starts[part][0] <= other[0] for other in starts.values())
+            is_first = part in starts and all(
+                starts[part][0] <= other[0] for other in starts.values()
+            )
             shorter = _length_mm(part) < 0.7 * max(map(_length_mm, parts))
             return "blood-pool bed" if is_first and shorter else "dynamic PET"
         span = spans[part][0] if part in spans else 0.0

@@ -12,7 +12,7 @@ from shortpet.core.timing import Timing
 from shortpet.io.reading import read_text, reading
 
 MAX_FRAMES = 10_000
-_STEP = re.compile(r"(?:(@)|(\d+)[x×*])?(\d+(?:\.\d+)?)(s|sec|min)?")  # noqa: RUF001
+_STEP = re.compile(r"(?:(@)|(\d+)[x×*])?(\d+(?:\.\d+)?)(s|sec|min)?")
 
 
 def read_sif(path: Path, slices: int) -> Timing:
@@ -31,7 +31,9 @@ def parse_schedule(text: str, slices: int) -> tuple[Timing, bool]:
     steps = re.split("[,;]", "".join(text.lower().split()))
     for step in steps:
         if not (parts := _STEP.fullmatch(step)):
-            raise InputError(f"--frame-times: {step!r} is neither a SIF file nor like 8x5s or @20min.")
+            raise InputError(
+                f"--frame-times: {step!r} is neither a SIF file nor like 8x5s or @20min."
+            )
         jump, count, amount, unit = parts.groups()
         if not unit and float(amount):
             raise InputError(f"--frame-times: {step!r} needs its unit, s or min.")
@@ -46,7 +48,9 @@ def parse_schedule(text: str, slices: int) -> tuple[Timing, bool]:
     return Timing.single_bed(starts, durations, slices), steps[0].startswith("@")
 
 
-def with_bed_motion(timing: Timing, grid: Geometry, speed_mm_s: float, direction: BedDirection, earlier_passes: int) -> Timing:
+def with_bed_motion(
+    timing: Timing, grid: Geometry, speed_mm_s: float, direction: BedDirection, earlier_passes: int
+) -> Timing:
     """Each frame as a pass at that speed, which begins when the frame does."""
     towards_head = grid.steps[2, 0]
     if abs(towards_head) < 0.9 * grid.spacing[0]:
@@ -59,7 +63,9 @@ def with_bed_motion(timing: Timing, grid: Geometry, speed_mm_s: float, direction
     start = timing.start_s.min(axis=1, keepdims=True)
     span = timing.end_s.max(axis=1, keepdims=True) - start
     if (np.diff(start[:, 0]) < 0.9 * travel_s).any():
-        raise InputError(f"At {speed_mm_s:g} mm/s a pass takes {travel_s:.0f} s, longer than the frames allow. Check the speed.")
+        raise InputError(
+            f"At {speed_mm_s:g} mm/s a pass takes {travel_s:.0f} s, longer than the frames allow. Check the speed."
+        )
     # Exports state either the length of the whole pass or the time that one slice was in view.
     in_view = np.where(span < 0.9 * travel_s, span, np.maximum(span - travel_s, 1.0))
     offsets = np.where(downward[:, None], travel_s - upward_s, upward_s)

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 
-def read_segments(path: str | PathLike[str], contour_grid: Geometry | None = None, series: Sequence[str] = ()) -> Segments:
+def read_segments(
+    path: str | PathLike[str], contour_grid: Geometry | None = None, series: Sequence[str] = ()
+) -> Segments:
     """Masks stay on their own grid. Contours have none, and are filled on `contour_grid`."""
     path = Path(path)
     kind = format_of(path)
@@ -37,7 +39,9 @@ def read_segments(path: str | PathLike[str], contour_grid: Geometry | None = Non
                 return _slicer_segments(layers, geometry, fields)
         else:
             frames, geometry, slope = read_array(path)
-            layers = np.array([frame[:] if slope == 1 else frame[:] * slope for frame in frames[:2]])
+            layers = np.array(
+                [frame[:] if slope == 1 else frame[:] * slope for frame in frames[:2]]
+            )
         if len(layers) > 1:
             raise InputError("It has several frames. A label map is a single 3D image.")
         return Segments.from_labels(layers[0], geometry, _label_names(path))
@@ -66,10 +70,18 @@ def _label_names(path: Path) -> dict[int, str]:
     listing = sidecar_path(path, ".tsv")
     if not (listing.stem.endswith("_dseg") and listing.is_file()):
         return {}
-    table = read_table(listing, lambda cells: {"index", "name"} <= {c.lower() for c in cells}, "the columns `index` and `name`")
+    table = read_table(
+        listing,
+        lambda cells: {"index", "name"} <= {c.lower() for c in cells},
+        "the columns `index` and `name`",
+    )
     index, name = map([cell.lower() for cell in table.header].index, ("index", "name"))
     with reading(listing, "a table of label names"):
-        return {int(n): text for n, text in zip(table.numbers(index), table.texts(name), strict=True) if text}
+        return {
+            int(n): text
+            for n, text in zip(table.numbers(index), table.texts(name), strict=True)
+            if text
+        }
 
 
 def _slicer_segments(layers: Array, geometry: Geometry, fields: dict[str, str]) -> Segments:
@@ -98,9 +110,15 @@ def with_annotations(segments: Segments, path: Path) -> Segments:
         for row, name in enumerate(table.texts(header.index("segment"))):
             given = {field: cells[row].lower() for field, cells in columns.items() if cells[row]}
             if given.get("visibility", "both") not in VISIBILITIES:
-                raise InputError(f"The visibility of {name!r} must be one of: {', '.join(VISIBILITIES)}.")
+                raise InputError(
+                    f"The visibility of {name!r} must be one of: {', '.join(VISIBILITIES)}."
+                )
             segment = segments.named(name)
-            annotated = replace(segment, category=given.get("category", segment.category), visibility=given.get("visibility", segment.visibility))
+            annotated = replace(
+                segment,
+                category=given.get("category", segment.category),
+                visibility=given.get("visibility", segment.visibility),
+            )
             if vars(changed.setdefault(segment, annotated)) != vars(annotated):
                 raise InputError(f"The segment {name!r} has two rows that differ. Keep one.")
     return Segments(segments.geometry, [changed.get(segment, segment) for segment in segments])
@@ -129,7 +147,10 @@ def write_segments(
 
 
 def _slicer_fields(segments: Segments, places: Sequence[tuple[int, int]]) -> dict[str, str]:
-    fields = {"Segmentation_MasterRepresentation": "Binary labelmap", "Segmentation_ReferenceImageExtentOffset": "0 0 0"}
+    fields = {
+        "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+    }
     for index, (segment, (layer, label)) in enumerate(zip(segments, places, strict=True)):
         tags = ((tag, getattr(segment, field)) for field, tag in TAGS.items())
         values = {

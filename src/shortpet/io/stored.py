@@ -51,7 +51,9 @@ def calibrate(parts: Sequence[StoredPet], options: ScanOptions) -> list[Image]:
     """Apply the user's corrections to the parts of one study, and refer them to the injection."""
     parts = _retimed(parts, options)
     if options.uptake_min is not None:
-        parts = [p if p.timing is not None or len(p.frames) > 1 else _at_an_instant(p) for p in parts]
+        parts = [
+            p if p.timing is not None or len(p.frames) > 1 else _at_an_instant(p) for p in parts
+        ]
     images = []
     for part, injection_s in zip(parts, _injection_times(parts, options), strict=True):
         with about(part.source):
@@ -68,12 +70,18 @@ def _retimed(parts: Sequence[StoredPet], options: ScanOptions) -> Sequence[Store
         return parts
     # The blood-pool bed stands still. Passes saved one a series take turns like frames.
     longest = max(part.geometry.shape[0] * part.geometry.spacing[0] for part in parts)
-    moving = [(p, p.timing) for p in parts if p.timing and p.geometry.shape[0] * p.geometry.spacing[0] > 0.7 * longest]
+    moving = [
+        (p, p.timing)
+        for p in parts
+        if p.timing and p.geometry.shape[0] * p.geometry.spacing[0] > 0.7 * longest
+    ]
     moving.sort(key=lambda pair: float(wrapped(pair[1].start_s.min(), clock_origin(parts))))
     retimed, passes = {}, 0
     for part, timing in moving:
         with about(part.source):
-            retimed[part] = with_bed_motion(timing, part.geometry, options.bed_speed_mm_s, options.bed_direction, passes)
+            retimed[part] = with_bed_motion(
+                timing, part.geometry, options.bed_speed_mm_s, options.bed_direction, passes
+            )
         passes += len(timing)
     return [replace(part, timing=retimed.get(part, part.timing)) for part in parts]
 
@@ -91,17 +99,23 @@ def with_frame_times(part: StoredPet, frame_times: str) -> StoredPet:
     else:
         timing, from_injection = parse_schedule(frame_times, slices)
     if len(timing) != len(part.frames):
-        raise InputError(f"{part.source}: It has {len(part.frames)} frames, and {frame_times} has {len(timing)}.")
+        raise InputError(
+            f"{part.source}: It has {len(part.frames)} frames, and {frame_times} has {len(timing)}."
+        )
     reference = part.decay_reference
     if reference is not None and not isinstance(reference, str):
         # A moment on the file's clock keeps its distance from the first frame.
         shift = timing.start_s.min() - part.timing.start_s.min() if part.timing else 0.0
         reference = reference + shift
-    return replace(part, timing=timing, injection_s=0.0 if from_injection else None, decay_reference=reference)
+    return replace(
+        part, timing=timing, injection_s=0.0 if from_injection else None, decay_reference=reference
+    )
 
 
 def _at_an_instant(part: StoredPet) -> StoredPet:
-    return replace(part, timing=Timing.single_bed([0], [0], part.geometry.shape[0]), injection_s=None)
+    return replace(
+        part, timing=Timing.single_bed([0], [0], part.geometry.shape[0]), injection_s=None
+    )
 
 
 def _injection_times(parts: Sequence[StoredPet], options: ScanOptions) -> Sequence[float | None]:
@@ -128,10 +142,16 @@ def _claims_no_uptake(part: StoredPet) -> bool:
     if part.timing.duration_s[0].min() < _SOONEST_STATIC_SCAN_S:
         return False
     # The first minutes show blood and look nothing like the last frame; a late scan hardly changes.
-    first, last = (np.nan_to_num(part.frames[n][::3, ::3, ::3]).astype(float).ravel() for n in (0, -1))
+    first, last = (
+        np.nan_to_num(part.frames[n][::3, ::3, ::3]).astype(float).ravel() for n in (0, -1)
+    )
     spread = np.linalg.norm(first - first.mean()) * np.linalg.norm(last - last.mean())
     alike = (first - first.mean()) @ (last - last.mean()) > 0.9 * spread > 0
-    return bool(alike and 0.75 * last.sum() < first.sum() < 1.35 * last.sum() and np.ptp(first) > 0.6 * np.ptp(last))
+    return bool(
+        alike
+        and 0.75 * last.sum() < first.sum() < 1.35 * last.sum()
+        and np.ptp(first) > 0.6 * np.ptp(last)
+    )
 
 
 def _calibrated(part: StoredPet, injection_s: float | None, options: ScanOptions) -> Image:

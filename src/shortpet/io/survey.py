@@ -65,7 +65,9 @@ class Study:
 def survey(path: Path, options: ScanOptions) -> list[Study]:
     if format_of(path) != "dicom":
         return [_file_study(path, options)]
-    files = [file for file in sorted(path.rglob("*")) if file.is_file() and format_of(file) != "dicom"]
+    files = [
+        file for file in sorted(path.rglob("*")) if file.is_file() and format_of(file) != "dicom"
+    ]
     images = [file for file in files if file.name.split(".")[0].endswith("_pet")]
     if images:
         return [_file_study(file, options) for file in images]
@@ -73,9 +75,16 @@ def survey(path: Path, options: ScanOptions) -> list[Study]:
 
     studies: dict[object, list[Series]] = {}
     for series in find_series([path]):
-        studies.setdefault((series.first.get("PatientID"), series.first.get("StudyInstanceUID")), []).append(series)
-    ordered = sorted(studies.values(), key=lambda study: (_place(study[0]), str(study[0].first.get("StudyDate"))))
-    return [Study(study[0].first.get("StudyDate"), _with_roles(list(map(_found, study)), options)) for study in ordered]
+        studies.setdefault(
+            (series.first.get("PatientID"), series.first.get("StudyInstanceUID")), []
+        ).append(series)
+    ordered = sorted(
+        studies.values(), key=lambda study: (_place(study[0]), str(study[0].first.get("StudyDate")))
+    )
+    return [
+        Study(study[0].first.get("StudyDate"), _with_roles(list(map(_found, study)), options))
+        for study in ordered
+    ]
 
 
 def _file_study(path: Path, options: ScanOptions) -> Study:
@@ -91,15 +100,28 @@ def _found(series: "Series") -> Found:
     from shortpet.io.dicom.ct import is_ct_volume
     from shortpet.io.dicom.pet import attenuation_corrected, is_pet_volume, stored_pet
 
-    role = "CT" if is_ct_volume(series) else "segmentation" if series.modality in ("SEG", "RTSTRUCT") else "not used"
-    found = Found(f"{series}, {series.modality}, {len(series.slices)} images", role, _place(series), series.uid)
+    role = (
+        "CT"
+        if is_ct_volume(series)
+        else "segmentation"
+        if series.modality in ("SEG", "RTSTRUCT")
+        else "not used"
+    )
+    found = Found(
+        f"{series}, {series.modality}, {len(series.slices)} images",
+        role,
+        _place(series),
+        series.uid,
+    )
     if not is_pet_volume(series):
         return found
     if attenuation_corrected(series.first) is False:
         return replace(found, role=_UNCORRECTED)
     try:
         with collecting_warnings() as problems:
-            return replace(found, role="PET", stored=stored_pet(series, str(series)), problems=problems)
+            return replace(
+                found, role="PET", stored=stored_pet(series, str(series)), problems=problems
+            )
     except InputError as error:
         return replace(found, role="unusable PET", problems=[str(error)])
 
@@ -112,7 +134,12 @@ def _with_roles(series: list[Found], options: ScanOptions) -> list[Found]:
     except InputError as error:
         images, problems = {}, [str(error)]
     return [
-        replace(found, role=roles[found.stored], image=images.get(found.stored), problems=[*found.problems, *problems])
+        replace(
+            found,
+            role=roles[found.stored],
+            image=images.get(found.stored),
+            problems=[*found.problems, *problems],
+        )
         if found.stored
         else found
         for found in series

@@ -16,8 +16,13 @@ def read_dft(path: Path) -> TextTable:
         names, _, units, times = (line for _, line in lines[:4])
         if not (clock := re.match(r"(times?)\s*\((\w+)\)", times, re.IGNORECASE)):
             raise InputError("Its fourth line must begin `Times (min)` or `Time (min)`.")
-        header = [f"{name} [{clock[2]}]" for name in (("start", "end") if len(clock[1]) == 5 else ("time",))]
+        header = [
+            f"{name} [{clock[2]}]"
+            for name in (("start", "end") if len(clock[1]) == 5 else ("time",))
+        ]
         unit = units.split()[0]
         suffix = "" if unit in (".", "unknown") else f" [{unit}]"
-        header += [name.strip() + suffix for name in names.split("\t" if "\t" in names else None)[1:]]
+        header += [
+            name.strip() + suffix for name in names.split("\t" if "\t" in names else None)[1:]
+        ]
         return TextTable(header, [(number, line.split()) for number, line in lines[4:]], "\t")

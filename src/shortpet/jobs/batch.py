@@ -21,8 +21,13 @@ from shortpet.jobs.job import Job, OutputFolder, Stage
 if TYPE_CHECKING:
     from shortpet.io.cohort import Case
 
-Batchable = Literal["suv", "patlak", "predict-ki", "enhance", "segment", "measure", "compare", "percist"]
-_UNSAFE = re.compile(r'[<>:"/\\|?*%\x00-\x1f]|^[. ]|[. ]$|\.(?=csv$|json$|html$)|^[a-z](?=(on|rn|ux|ul|om\d|pt\d)$)', re.IGNORECASE)
+Batchable = Literal[
+    "suv", "patlak", "predict-ki", "enhance", "segment", "measure", "compare", "percist"
+]
+_UNSAFE = re.compile(
+    r'[<>:"/\\|?*%\x00-\x1f]|^[. ]|[. ]$|\.(?=csv$|json$|html$)|^[a-z](?=(on|rn|ux|ul|om\d|pt\d)$)',
+    re.IGNORECASE,
+)
 
 
 def folder_name(case: str) -> str:
@@ -53,7 +58,9 @@ class BatchJob(Job):
         from shortpet.jobs.case_options import case_values
 
         kind = job_class(self.action)
-        job: Job = build(kind, {**shared, **case_values(self.action, case), "output": folder / kind.batch_name})
+        job: Job = build(
+            kind, {**shared, **case_values(self.action, case), "output": folder / kind.batch_name}
+        )
         return job
 
     def work(self, stage: Stage, progress: Progress) -> None:
@@ -72,7 +79,9 @@ class BatchJob(Job):
                 results[case.name] = CaseResult(error=str(error))
                 discard_result(folder)
         if not pieces:
-            raise InputError(f"{self.cohort}: No case can be run. The first: {results[cohort[0].name].error}")
+            raise InputError(
+                f"{self.cohort}: No case can be run. The first: {results[cohort[0].name].error}"
+            )
         self._clear_summary()
         names = list(pieces)
         for index, result in run_all(list(pieces.values()), self.scheduler, progress):
@@ -92,22 +101,40 @@ class BatchJob(Job):
         done = {name: result for name, result in results.items() if result.error is None}
         for name, table in self._merged(done).items():
             stage.write_table(name, table)
-        failures: list[Row] = [{"case": name, "error": result.error} for name, result in results.items() if result.error]
-        stage.write_table("failures", Table("Failed cases", [CASE, Column("error", "Error", "", "Why", text=True)], failures))
-        stage.outcome.warnings += [f"{name}: {warning}" for name, result in done.items() for warning in result.warnings]
+        failures: list[Row] = [
+            {"case": name, "error": result.error}
+            for name, result in results.items()
+            if result.error
+        ]
+        stage.write_table(
+            "failures",
+            Table("Failed cases", [CASE, Column("error", "Error", "", "Why", text=True)], failures),
+        )
+        stage.outcome.warnings += [
+            f"{name}: {warning}" for name, result in done.items() for warning in result.warnings
+        ]
         reused = sum(result.reused for result in done.values())
         stage.outcome.lines += [f"Failed: {row['case']}: {row['error']}" for row in failures]
-        stage.outcome.lines.append(f"{len(done)} of {len(results)} cases finished, {reused} of them in an earlier run.")
+        stage.outcome.lines.append(
+            f"{len(done)} of {len(results)} cases finished, {reused} of them in an earlier run."
+        )
         stage.outcome.complete = not failures
         if self.action in ("measure", "compare", "percist"):
             from shortpet.report.page import Section, write_report
 
-            sections = [Section(table.title, tables=[table]) for table in stage.outcome.tables.values() if table.rows]
+            sections = [
+                Section(table.title, tables=[table])
+                for table in stage.outcome.tables.values()
+                if table.rows
+            ]
             write_report(stage.folder, f"Cohort: {self.action}", sections, stage.outcome.warnings)
 
     def _merged(self, done: Mapping[str, CaseResult]) -> dict[str, Table]:
         kinds = dict.fromkeys(kind for result in done.values() for kind in result.tables)
-        merged = {kind: stacked({n: r.tables[kind] for n, r in done.items() if kind in r.tables}) for kind in kinds}
+        merged = {
+            kind: stacked({n: r.tables[kind] for n, r in done.items() if kind in r.tables})
+            for kind in kinds
+        }
         if self.action == "compare" and done:
             from shortpet.evaluation.detection import cohort_tables
 
@@ -115,6 +142,12 @@ class BatchJob(Job):
         if done and self.action in ("measure", "segment", "compare", "percist") and kinds:
             return {"results": merged.pop(next(iter(kinds))), **merged}
         texts = {"folder": "Where its files are", "warnings": "What its run warned of"}
-        columns = [CASE, *(Column(name, name.capitalize(), "", text, text=True) for name, text in texts.items())]
-        rows: list[Row] = [{"case": n, "folder": folder_name(n), "warnings": " ".join(r.warnings)} for n, r in done.items()]
+        columns = [
+            CASE,
+            *(Column(name, name.capitalize(), "", text, text=True) for name, text in texts.items()),
+        ]
+        rows: list[Row] = [
+            {"case": n, "folder": folder_name(n), "warnings": " ".join(r.warnings)}
+            for n, r in done.items()
+        ]
         return {"results": Table("Cases", columns, rows), **merged}

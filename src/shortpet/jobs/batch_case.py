@@ -28,10 +28,16 @@ def _fingerprint(job: Job) -> str:
     """Changes with the version, the settings, and the size or time of any input file."""
     files = []
     for source in job.inputs():
-        beside = [sidecar_path(source, suffix) for suffix in (".json", ".sif", ".tsv")] if source.is_file() else []
+        beside = (
+            [sidecar_path(source, suffix) for suffix in (".json", ".sif", ".tsv")]
+            if source.is_file()
+            else []
+        )
         files += [path for path in (source, *beside, *sorted(source.rglob("*"))) if path.is_file()]
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return hashlib.sha256(json.dumps([__version__, job.command, job.settings(), stamps]).encode()).hexdigest()
+    return hashlib.sha256(
+        json.dumps([__version__, job.command, job.settings(), stamps]).encode()
+    ).hexdigest()
 
 
 def _earlier(folder: Path, fingerprint: str | None) -> CaseResult | None:
@@ -39,7 +45,9 @@ def _earlier(folder: Path, fingerprint: str | None) -> CaseResult | None:
     try:
         mark = json.loads((folder / _MARK).read_text(encoding="utf-8"))
         files = {folder / Path(name).name: size for name, size in mark["files"].items()}
-        if mark["fingerprint"] == fingerprint and all(p.is_file() and p.stat().st_size == n for p, n in files.items()):
+        if mark["fingerprint"] == fingerprint and all(
+            p.is_file() and p.stat().st_size == n for p, n in files.items()
+        ):
             tables = {name: Table.from_dict(table) for name, table in mark["tables"].items()}
             return CaseResult(tables, mark["warnings"], reused=True)
     except (OSError, ValueError, KeyError, TypeError):
@@ -75,4 +83,8 @@ def run_case(job: Job, folder: Path, progress: Progress) -> CaseResult:
     except Exception as error:  # a defect that one case meets must not cost the others
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
-        return CaseResult(error=explain(error) if isinstance(error, EXPECTED_FAILURES) else f"Unexpected {error!r}")
+        return CaseResult(
+            error=explain(error)
+            if isinstance(error, EXPECTED_FAILURES)
+            else f"Unexpected {error!r}"
+        )

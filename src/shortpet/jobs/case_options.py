@@ -57,7 +57,9 @@ def case_values(command: str, case: Case) -> dict[str, Any]:
     fields, series = flat_fields(job_class(command)), []
     for name, kind in fields.items():
         sources = _SOURCES.get(command, {}).get(name, (name,))
-        if (column := next((c for c in sources if c in case.cells), None)) is None or name == "output":
+        if (
+            column := next((c for c in sources if c in case.cells), None)
+        ) is None or name == "output":
             continue
         if is_path(kind):
             values[name] = case.paths(column) if takes_several(kind) else case.path(column)
@@ -76,7 +78,9 @@ def case_values(command: str, case: Case) -> dict[str, Any]:
 def scan_options(case: Case, defaults: ScanOptions, column: str) -> ScanOptions:
     """For reading the image in `column`."""
     fields = flat_fields(ScanOptions)
-    given = {name: typed_value(fields[name], text) for name, text in case.cells.items() if name in fields}
+    given = {
+        name: typed_value(fields[name], text) for name, text in case.cells.items() if name in fields
+    }
     options: ScanOptions = build(ScanOptions, {**asdict(defaults), **given})
     chosen = case.cells.get(f"{column}_series")
     return replace(options, series=tuple(chosen.split(SEVERAL))) if chosen else options
@@ -84,13 +88,21 @@ def scan_options(case: Case, defaults: ScanOptions, column: str) -> ScanOptions:
 
 def check_columns(cohort: Sequence[Case]) -> None:
     """A misspelt option would otherwise be dropped, and change the result without a word."""
-    known = _SHARED_COLUMNS | {name for command in COMMANDS for name in flat_fields(job_class(command))}
+    known = _SHARED_COLUMNS | {
+        name for command in COMMANDS for name in flat_fields(job_class(command))
+    }
     for column in dict.fromkeys(column for case in cohort for column in case.cells):
         if column.removesuffix("_series") in known:
             continue
-        longer = [name for name in sorted(known) if name.startswith(f"{column}_") and name in flat_fields(ScanOptions)]
+        longer = [
+            name
+            for name in sorted(known)
+            if name.startswith(f"{column}_") and name in flat_fields(ScanOptions)
+        ]
         if meant := longer or difflib.get_close_matches(column, known, 1, 0.82):
-            raise InputError(f"The cohort has a column {column!r}. If it means {meant[0]!r}, rename it; if not, remove it.")
+            raise InputError(
+                f"The cohort has a column {column!r}. If it means {meant[0]!r}, rename it; if not, remove it."
+            )
         warn(f"The cohort's column {column!r} is no option of any command, and was not used.")
 
 
@@ -102,7 +114,9 @@ def shared_values(command: str, options: Mapping[str, Sequence[str]]) -> dict[st
             raise InputError(f"`shortpet {command}` has no option --{name.replace('_', '-')}.")
         if is_path(fields[name]):
             paths = [Path(word).absolute() for word in words]
-            values[name] = paths[0] if len(paths) == 1 and not takes_several(fields[name]) else paths
+            values[name] = (
+                paths[0] if len(paths) == 1 and not takes_several(fields[name]) else paths
+            )
         else:
             values[name] = typed_value(fields[name], " ".join(words)) if words else True
     return values

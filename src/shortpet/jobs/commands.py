@@ -62,7 +62,9 @@ def build(kind: Any, values: Mapping[str, Any]) -> Any:
         raise InputError(f"There is no option {', '.join(sorted(unknown))}.")
     kinds = flat_fields(kind)
     values = {
-        name: [value] if get_origin(kinds[name]) is tuple and isinstance(value, str | PathLike) else value
+        name: [value]
+        if get_origin(kinds[name]) is tuple and isinstance(value, str | PathLike)
+        else value
         for name, value in values.items()
     }
     try:

@@ -64,7 +64,13 @@ class CompareJob(Job):
         body = None if mask is None else segments_on(mask, grid).union()
         progress(0.3, "Comparing")
         with about(f"{self.reference}, {self.test}"):
-            result = compare(reference, test, Reading(marked, seen, organs, self.background), body, self.liver_point)
+            result = compare(
+                reference,
+                test,
+                Reading(marked, seen, organs, self.background),
+                body,
+                self.liver_point,
+            )
         for name, table in result.tables.items():
             stage.write_table(name, table)
         if not self.no_report:
@@ -72,4 +78,9 @@ class CompareJob(Job):
             from shortpet.report.page import write_report
 
             progress(0.7, "Drawing the report")
-            write_report(stage.folder, "Image comparison", comparison_sections(result), stage.outcome.warnings)
+            write_report(
+                stage.folder,
+                "Image comparison",
+                comparison_sections(result),
+                stage.outcome.warnings,
+            )

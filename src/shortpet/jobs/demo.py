@@ -56,20 +56,43 @@ class DemoJob(Job):
 
         study, lesions, organs = case.dynamic(noise=0.1), case.lesions(), case.organs()
         regions = Segments(lesions.geometry, [*organs.items[:4], *lesions])
-        reference = analyse(study, segments=Segments(regions.geometry, regions.items[:5]), measure_motion=True, progress=part(progress, 0.3, 0.6))
-        predicted = predict_ki(study[-1].select([10, 11, 12]), case.ct, progress=part(progress, 0.6, 0.8)).ki
+        reference = analyse(
+            study,
+            segments=Segments(regions.geometry, regions.items[:5]),
+            measure_motion=True,
+            progress=part(progress, 0.3, 0.6),
+        )
+        predicted = predict_ki(
+            study[-1].select([10, 11, 12]), case.ct, progress=part(progress, 0.6, 0.8)
+        ).ki
         progress(0.8, "Comparing Ki")
         comparison = compare(reference.patlak.ki, predicted, Reading(lesions), body_mask(case.ct))
-        stage.write_table("ki_regions", against_truth(case.true_ki(), reference.patlak.ki, predicted, regions))
+        stage.write_table(
+            "ki_regions", against_truth(case.true_ki(), reference.patlak.ki, predicted, regions)
+        )
         for name, image in {"ki": reference.patlak.ki, "ki_predicted": predicted}.items():
             write_image(stage.folder / f"{name}.nii.gz", image)
         images = comparison_sections(comparison, ("Patlak Ki", "Predicted Ki"))[0]
         return [
-            *(replace(s, title=f"PETKineticAI: {s.title}", tables=s.tables if s.title != "Frames" else ()) for s in kinetic_sections(reference)),
-            replace(images, title="PETKineticAI: Predicted Ki", text=predicted.scan.notes[-1:], tables=[stage.outcome.tables["ki_regions"], *images.tables]),
+            *(
+                replace(
+                    s,
+                    title=f"PETKineticAI: {s.title}",
+                    tables=s.tables if s.title != "Frames" else (),
+                )
+                for s in kinetic_sections(reference)
+            ),
+            replace(
+                images,
+                title="PETKineticAI: Predicted Ki",
+                text=predicted.scan.notes[-1:],
+                tables=[stage.outcome.tables["ki_regions"], *images.tables],
+            ),
         ]
 
-    def _enhancement(self, stage: Stage, case: "SimulatedCase", progress: Progress) -> "list[Section]":
+    def _enhancement(
+        self, stage: Stage, case: "SimulatedCase", progress: Progress
+    ) -> "list[Section]":
         from shortpet.evaluation.comparison import compare
         from shortpet.evaluation.matching import Reading
         from shortpet.evaluation.references import require_reference
@@ -88,12 +111,25 @@ class DemoJob(Job):
         comparison = compare(full, enhanced, Reading(lesions, seen, case.organs()))
         for name in ("image_metrics", "lesions", "detection"):
             stage.write_table(name, comparison.tables[name])
-        for name, image in {"pet": full, "short_pet": short, "ct": case.ct, "enhanced": enhanced}.items():
+        for name, image in {
+            "pet": full,
+            "short_pet": short,
+            "ct": case.ct,
+            "enhanced": enhanced,
+        }.items():
             write_image(stage.folder / f"{name}.nii.gz", image)
         write_segments(stage.folder / "lesions.seg.nrrd", lesions)
         images, measures = comparison_sections(comparison, ("Full scan", "Enhanced"))
         return [
             enhancement_section(full, short, enhanced),
-            replace(images, title="PETLesionEval: Enhanced against full", pictures=images.pictures[1:]),
-            replace(measures, title="PETLesionEval: Lesions", text=[*measures.text, THRESHOLD_READING], pictures=images.pictures[:1], tables=measures.tables[:2]),
+            replace(
+                images, title="PETLesionEval: Enhanced against full", pictures=images.pictures[1:]
+            ),
+            replace(
+                measures,
+                title="PETLesionEval: Lesions",
+                text=[*measures.text, THRESHOLD_READING],
+                pictures=images.pictures[:1],
+                tables=measures.tables[:2],
+            ),
         ]

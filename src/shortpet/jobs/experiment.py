@@ -43,19 +43,34 @@ class Experiment:
     training: TrainingOptions
     scan: ScanOptions
     checkpoints: Path
-    tables: dict[str, dict[str, Mapping[str, Table]]] = field(default_factory=lambda: defaultdict(dict))
+    tables: dict[str, dict[str, Mapping[str, Table]]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
     """Of each method's comparison in each case."""
     example: dict[str, Comparison] = field(default_factory=dict)
     """The first case's comparisons, for the pictures."""
 
-    def train(self, recipes: Sequence[Recipe], cases: Sequence[Case], progress: Progress) -> dict[str, ModelBundle]:
+    def train(
+        self, recipes: Sequence[Recipe], cases: Sequence[Case], progress: Progress
+    ) -> dict[str, ModelBundle]:
         """Each preset's bundle, which is also left in the output's `models` folder."""
-        everything = replace(recipes[0], inputs={name: n for recipe in recipes for name, n in recipe.inputs.items()})
+        everything = replace(
+            recipes[0], inputs={name: n for recipe in recipes for name, n in recipe.inputs.items()}
+        )
         cache = self.stage.folder.absolute() / "cache"
-        patients, bundles = cache_cohort(cases, everything, self.scan, cache, part(progress, 0, 0.05)), {}
+        patients, bundles = (
+            cache_cohort(cases, everything, self.scan, cache, part(progress, 0, 0.05)),
+            {},
+        )
         for index, recipe in enumerate(recipes):
-            share = part(progress, 0.05 + 0.95 * index / len(recipes), 0.05 + 0.95 * (index + 1) / len(recipes))
-            bundle = train(recipe, patients, self.training.run(), self.checkpoints / recipe.name, None, share)
+            share = part(
+                progress,
+                0.05 + 0.95 * index / len(recipes),
+                0.05 + 0.95 * (index + 1) / len(recipes),
+            )
+            bundle = train(
+                recipe, patients, self.training.run(), self.checkpoints / recipe.name, None, share
+            )
             (folder := self.stage.folder / "models" / recipe.name).mkdir(parents=True)
             write_bundle(folder, bundle, model_card(bundle.manifest))
             bundles[recipe.name] = read_bundle(folder, recipe.task)
@@ -69,13 +84,23 @@ class Experiment:
     def pool(self) -> dict[str, Table]:
         """Writes each case's rows and their summaries, and returns both."""
         pooled = {
-            kind: stacked({m: stacked({c: t[kind] for c, t in cases.items()}) for m, cases in self.tables.items()}, METHOD)
+            kind: stacked(
+                {
+                    m: stacked({c: t[kind] for c, t in cases.items()})
+                    for m, cases in self.tables.items()
+                },
+                METHOD,
+            )
             for kind in ("image_metrics", "lesions", "regions")
         }
         by_method = {method: cohort_tables(cases) for method, cases in self.tables.items()}
         for kind in next(iter(by_method.values())):
-            pooled[kind] = stacked({method: tables[kind] for method, tables in by_method.items()}, METHOD)
-        pooled["image_summary"] = summarised(pooled["image_metrics"], ["method"], _VOXEL_METRICS, "Voxel metrics over the patients")
+            pooled[kind] = stacked(
+                {method: tables[kind] for method, tables in by_method.items()}, METHOD
+            )
+        pooled["image_summary"] = summarised(
+            pooled["image_metrics"], ["method"], _VOXEL_METRICS, "Voxel metrics over the patients"
+        )
         for name, table in pooled.items():
             self.stage.write_table(name, table)
         return pooled

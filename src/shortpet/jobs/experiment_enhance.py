@@ -35,7 +35,12 @@ def _pair(experiment: Experiment, case: Case, ct: Volume | None) -> tuple[Volume
         warn("Cases without a short_pet were tested on a simulated short scan.")
         return rescan(full, ct, _SHORT_SCAN_NOISE, np.random.default_rng(experiment.training.seed))
     short = read_suv(case, "short_pet", experiment.scan)
-    return Volume(resample(short.voxels, short.geometry, full.geometry, 0), full.geometry, short.unit, short.scan), full
+    return Volume(
+        resample(short.voxels, short.geometry, full.geometry, 0),
+        full.geometry,
+        short.unit,
+        short.scan,
+    ), full
 
 
 def _evaluate(experiment: Experiment, case: Case, bundles: Mapping[str, ModelBundle]) -> None:
@@ -43,17 +48,26 @@ def _evaluate(experiment: Experiment, case: Case, bundles: Mapping[str, ModelBun
     short, full = _pair(experiment, case, ct)
     body, reading, liver = require_body(full), reading_of(case, full), find_reference(full)
     device = experiment.training.device
-    images = {name: enhance(short, ct if "ct" in b.manifest.inputs else None, b, device) for name, b in bundles.items()}
+    images = {
+        name: enhance(short, ct if "ct" in b.manifest.inputs else None, b, device)
+        for name, b in bundles.items()
+    }
     images["short scan"] = short
-    images["best Gaussian"] = replace(short, voxels=best_smoothed(short.voxels, full.voxels, body, full.geometry.spacing))
+    images["best Gaussian"] = replace(
+        short, voxels=best_smoothed(short.voxels, full.voxels, body, full.geometry.spacing)
+    )
     for method, image in images.items():
         if reading.reference is not None and liver:
             lesions = segments_on(reading.reference, full.geometry)
-            reading = replace(reading, test=read_by_threshold(image, full, lesions, liver.threshold))
+            reading = replace(
+                reading, test=read_by_threshold(image, full, lesions, liver.threshold)
+            )
         experiment.add(method, case, compare(full, image, reading, body))
 
 
-def run_enhance(experiment: Experiment, presets: Sequence[str], test_share: float, progress: Progress) -> list[Section]:
+def run_enhance(
+    experiment: Experiment, presets: Sequence[str], test_share: float, progress: Progress
+) -> list[Section]:
     options, patients = experiment.training, sorted(set(map(patient_of, experiment.cohort)))
     if len(patients) < 2:
         raise InputError("The study needs a patient to train on and another to test on.")
@@ -61,15 +75,23 @@ def run_enhance(experiment: Experiment, presets: Sequence[str], test_share: floa
     tested = set(np.random.default_rng(options.seed).permutation(patients)[:count].tolist())
     experiment.stage.results["test_patients"] = sorted(tested)
     recipes = [options.adjust(preset("enhance", name)) for name in presets or ("m1", "m2", "m3")]
-    recipes = [replace(recipe, folds=min(recipe.folds, len(patients) - count)) for recipe in recipes]
-    bundles = experiment.train(recipes, [c for c in experiment.cohort if patient_of(c) not in tested], part(progress, 0, 0.85))
+    recipes = [
+        replace(recipe, folds=min(recipe.folds, len(patients) - count)) for recipe in recipes
+    ]
+    bundles = experiment.train(
+        recipes,
+        [c for c in experiment.cohort if patient_of(c) not in tested],
+        part(progress, 0, 0.85),
+    )
     cases = [case for case in experiment.cohort if patient_of(case) in tested]
     for index, case in enumerate(cases):
         progress(0.85 + 0.15 * index / len(cases), f"Evaluating {case.name}")
         with about(f"Case {case.name}"):
             _evaluate(experiment, case, bundles)
     pooled = experiment.pool()
-    changes = [row for row in pooled["differences"].rows if row.get("measure") in ("max", "mean", "peak")]
+    changes = [
+        row for row in pooled["differences"].rows if row.get("measure") in ("max", "mean", "peak")
+    ]
     tables = {"table1": replace(pooled["differences"], rows=changes), "table2": pooled["detection"]}
     for name, table in tables.items():
         experiment.stage.write_table(name, table)

@@ -43,8 +43,15 @@ def _baselines(read: KiCase) -> tuple[dict[str, Array], Array]:
     late, grid = to_suv(combine(read.passes[-_BASELINE_PASSES:])), read.ki.geometry
     mean = mean_image(late)
     pool = find_in_late_image(mean, body := require_body(mean))
-    level = region_curve([late], pool.segment, pool.grid).level_against(population_input()) if pool else 1.0
-    images = {name: resample(image, late.geometry, grid, np.nan) for name, image in shortcuts(late, level).items()}
+    level = (
+        region_curve([late], pool.segment, pool.grid).level_against(population_input())
+        if pool
+        else 1.0
+    )
+    images = {
+        name: resample(image, late.geometry, grid, np.nan)
+        for name, image in shortcuts(late, level).items()
+    }
     return images, resample(body, late.geometry, grid, 0) > 0.5
 
 
@@ -55,16 +62,29 @@ def _with_background(reading: Reading, read: KiCase) -> Reading:
     late, lesions = to_suv(read.passes[-1].frame(0)), reading.reference
     if (liver := find_reference(late)) is None:
         return reading
-    sphere = segments_on(Segments(late.geometry, [replace(liver.segment, name="Background")]), lesions.geometry)
+    sphere = segments_on(
+        Segments(late.geometry, [replace(liver.segment, name="Background")]), lesions.geometry
+    )
     return replace(reading, reference=replace(lesions, items=[*lesions, *sphere]))
 
 
-def _out_of_fold(bundles: Mapping[str, ModelBundle], case: Case, read: KiCase, device: str) -> Iterator[tuple[str, Volume]]:
+def _out_of_fold(
+    bundles: Mapping[str, ModelBundle], case: Case, read: KiCase, device: str
+) -> Iterator[tuple[str, Volume]]:
     for name, bundle in bundles.items():
-        fold = next(n for n, f in enumerate(bundle.manifest.training["folds"]) if patient_of(case) in f["held_out"])
+        fold = next(
+            n
+            for n, f in enumerate(bundle.manifest.training["folds"])
+            if patient_of(case) in f["held_out"]
+        )
         passes = combine(read.passes[-5:])
-        study = [passes, read.static] if read.static and "suv" in bundle.manifest.inputs else [passes]
-        yield name, predict_ki(study, model=replace(bundle, folds=[bundle.folds[fold]]), device=device).ki
+        study = (
+            [passes, read.static] if read.static and "suv" in bundle.manifest.inputs else [passes]
+        )
+        yield (
+            name,
+            predict_ki(study, model=replace(bundle, folds=[bundle.folds[fold]]), device=device).ki,
+        )
 
 
 def run_ki(experiment: Experiment, presets: Sequence[str], progress: Progress) -> list[Section]:
@@ -73,31 +93,62 @@ def run_ki(experiment: Experiment, presets: Sequence[str], progress: Progress) -
     if not all(takes_passes(recipe.inputs) and recipe.folds > 1 for recipe in recipes):
         raise InputError("The study takes the paper's presets, with two folds or more.")
     folds = min(recipes[0].folds, max(len(set(map(patient_of, cohort))), 2))
-    bundles = experiment.train([replace(recipe, folds=folds) for recipe in recipes], cohort, part(progress, 0, 0.8))
+    bundles = experiment.train(
+        [replace(recipe, folds=folds) for recipe in recipes], cohort, part(progress, 0, 0.8)
+    )
     factors: dict[str, list[float]] = {}
     for index, case in enumerate(cohort):
         progress(0.8 + 0.05 * index / len(cohort), f"Fitting the baselines to {case.name}")
         read = KiCase.read(case, experiment.scan)
         images, body = _baselines(read)
-        factors[case.name] = [np.nansum((read.ki.voxels * images[m])[body]) / np.nansum(images[m][body] ** 2) for m in SCALED]
+        factors[case.name] = [
+            np.nansum((read.ki.voxels * images[m])[body]) / np.nansum(images[m][body] ** 2)
+            for m in SCALED
+        ]
     for index, case in enumerate(cohort):
         progress(0.85 + 0.15 * index / len(cohort), f"Evaluating {case.name}")
         with about(f"Case {case.name}"):
             read = KiCase.read(case, experiment.scan)
             images, body = _baselines(read)
-            others = np.mean([factors[other.name] for other in cohort if patient_of(other) != patient_of(case)], axis=0)
-            images |= {method: images[method] * factor for method, factor in zip(SCALED, others, strict=True)}
+            others = np.mean(
+                [factors[other.name] for other in cohort if patient_of(other) != patient_of(case)],
+                axis=0,
+            )
+            images |= {
+                method: images[method] * factor
+                for method, factor in zip(SCALED, others, strict=True)
+            }
             reading = _with_background(reading_of(case, read.ki), read)
-            baselines = [(method, replace(read.ki, voxels=image)) for method, image in images.items()]
+            baselines = [
+                (method, replace(read.ki, voxels=image)) for method, image in images.items()
+            ]
             for method, ki in (*_out_of_fold(bundles, case, read, options.device), *baselines):
                 experiment.add(method, case, compare(read.ki, ki, reading, body))
     pooled = experiment.pool()
     spheres = [row for row in pooled["regions"].rows if row.get("segment") in SPHERE_NAMES]
     tables: dict[str, Table] = {
         "table1": pooled["image_summary"],
-        "table2": replace(pooled["differences"], rows=[r for r in pooled["differences"].rows if r.get("measure") in ("mean", "tbr", "cnr_paper")]),
-        "organs": summarised(replace(pooled["regions"], rows=spheres), ["method", "segment"], ["amre", "re"], "10 mm organ spheres"),
+        "table2": replace(
+            pooled["differences"],
+            rows=[
+                r
+                for r in pooled["differences"].rows
+                if r.get("measure") in ("mean", "tbr", "cnr_paper")
+            ],
+        ),
+        "organs": summarised(
+            replace(pooled["regions"], rows=spheres),
+            ["method", "segment"],
+            ["amre", "re"],
+            "10 mm organ spheres",
+        ),
     }
     for name, table in tables.items():
         experiment.stage.write_table(name, table)
-    return ki_sections(tables, replace(pooled["regions"], rows=spheres), pooled["lesions"], experiment.example, bundles)
+    return ki_sections(
+        tables,
+        replace(pooled["regions"], rows=spheres),
+        pooled["lesions"],
+        experiment.example,
+        bundles,
+    )

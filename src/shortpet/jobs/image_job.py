@@ -58,11 +58,17 @@ class ImageJob(Job):
                     for sidecar in (read_sidecar(other), describe(image))
                 )
                 if theirs != ours:
-                    raise InputError(f"{self.output}: Its sidecar would also describe {other.name}. Choose another name.")
+                    raise InputError(
+                        f"{self.output}: Its sidecar would also describe {other.name}. Choose another name."
+                    )
 
 
 def write_maps(
-    stage: Stage, maps: Mapping[str, "Volume"], extension: ImageFormat, pet: Sequence[Path], scan: ScanOptions
+    stage: Stage,
+    maps: Mapping[str, "Volume"],
+    extension: ImageFormat,
+    pet: Sequence[Path],
+    scan: ScanOptions,
 ) -> None:
     """Side by side, since compression is most of the time and releases the interpreter's lock."""
     from shortpet.io.images import dicom_sources, write_image
@@ -70,4 +76,8 @@ def write_maps(
     record, sources = stage.record(), dicom_sources(pet, scan) if extension == "dcm" else []
     with ThreadPoolExecutor(1 if sources else 3) as writers:
         paths = [stage.folder / f"{name}.{extension}" for name in maps]
-        list(writers.map(lambda path, image: write_image(path, image, record, sources), paths, maps.values()))
+        list(
+            writers.map(
+                lambda path, image: write_image(path, image, record, sources), paths, maps.values()
+            )
+        )

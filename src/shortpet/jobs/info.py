@@ -35,7 +35,9 @@ class InfoJob(Job):
         from shortpet.report.listing import describe_studies
 
         if self.cohort and self.cohort.exists():
-            raise InputError(f"{self.cohort}: It exists, and may have been edited. Choose another name.")
+            raise InputError(
+                f"{self.cohort}: It exists, and may have been edited. Choose another name."
+            )
         studies = survey(self.path, self.scan)
         stage.outcome.lines += describe_studies(studies, self.slice_times)
         if self.cohort:
@@ -49,8 +51,13 @@ class InfoJob(Job):
 
         def relative(source: Path) -> str:
             same_drive = source.absolute().drive == path.absolute().drive
-            return Path(os.path.relpath(source, path.parent) if same_drive else source.absolute()).as_posix()
+            return Path(
+                os.path.relpath(source, path.parent) if same_drive else source.absolute()
+            ).as_posix()
 
-        rows = [{"case": f"case-{n:03}", **study.cohort_row(relative)} for n, study in enumerate(studies, 1)]
+        rows = [
+            {"case": f"case-{n:03}", **study.cohort_row(relative)}
+            for n, study in enumerate(studies, 1)
+        ]
         write_cohort(partial, rows)
         shutil.move(partial, path)

@@ -125,7 +125,9 @@ class Job:
 
     def _publish(self, stage: Stage, folder: Path) -> list[Path]:
         # A sidecar goes first, so that no image is ever seen without its unit.
-        names = sorted(os.listdir(stage.folder), key=lambda name: (not name.endswith(".json"), name))
+        names = sorted(
+            os.listdir(stage.folder), key=lambda name: (not name.endswith(".json"), name)
+        )
         outdated = []
         if self.writes_folder:
             record = json.dumps({**stage.record(), "files": names}, indent=1)
@@ -146,7 +148,9 @@ class Job:
         """What this command wrote here before, which must not pass for part of the new result."""
         try:
             earlier = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-            return [Path(name).name for name in earlier["files"] if earlier["command"] == self.command]
+            return [
+                Path(name).name for name in earlier["files"] if earlier["command"] == self.command
+            ]
         except (OSError, ValueError, KeyError, TypeError):
             return []
 

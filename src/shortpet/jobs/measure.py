@@ -71,10 +71,14 @@ class MeasureJob(Job):
             stage.write_table(stem, measure(volume, segments, self.background, organs))
             stage.write_table(f"{stem}_totals", tumour_burden(volume, segments, self.background))
         (stage.folder / f"{stem}.csv").rename(stage.folder / self.output.name)
-        write_json(stage.folder / f"{stem}_record.json", {**stage.record(), "notes": volume.scan.notes})
+        write_json(
+            stage.folder / f"{stem}_record.json", {**stage.record(), "notes": volume.scan.notes}
+        )
         if self.report:
             from shortpet.report.lesions import measure_section
             from shortpet.report.page import write_report
 
             section = measure_section(volume, segments, list(stage.outcome.tables.values()))
-            write_report(stage.folder, "Segment measures", [section], stage.outcome.warnings, f"{stem}.html")
+            write_report(
+                stage.folder, "Segment measures", [section], stage.outcome.warnings, f"{stem}.html"
+            )

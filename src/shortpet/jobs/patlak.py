@@ -56,13 +56,22 @@ class PatlakJob(Job):
         from shortpet.kinetics.analysis import BloodSource, analyse
 
         progress(0, "Reading")
-        curve = read_blood(self.input_function, self.blood, self.pet[0]) if self.input_function else None
+        curve = (
+            read_blood(self.input_function, self.blood, self.pet[0])
+            if self.input_function
+            else None
+        )
         study = read_study(self.pet, self.scan)
         grid = max(study, key=lambda series: series.timing.end_s.max()).geometry
-        pool, segments, mask = (path and read_segments(path, grid) for path in (self.blood_mask, self.segments, self.mask))
+        pool, segments, mask = (
+            path and read_segments(path, grid)
+            for path in (self.blood_mask, self.segments, self.mask)
+        )
         blood = BloodSource(curve, pool, self.blood_point)
         with about(", ".join(str(path) for path in (*self.pet, self.input_function) if path)):
-            return analyse(study, blood, self.fit, segments, mask, self.report, part(progress, 0.2, 1))
+            return analyse(
+                study, blood, self.fit, segments, mask, self.report, part(progress, 0.2, 1)
+            )
 
     def work(self, stage: Stage, progress: Progress) -> None:
         from shortpet.core.segments import Segments
@@ -72,7 +81,13 @@ class PatlakJob(Job):
         result = self.analyse(part(progress, 0, 0.8))
         progress(0.8, "Writing")
         stage.results["suggested_t_star"] = result.suggested_t_star
-        write_maps(stage, {**result.maps, "r_squared": result.patlak.r_squared()}, self.format, self.pet, self.scan)
+        write_maps(
+            stage,
+            {**result.maps, "r_squared": result.patlak.r_squared()},
+            self.format,
+            self.pet,
+            self.scan,
+        )
         write_blood(stage.folder / "input_function.tsv", result.patlak.input_function)
         if result.from_image:
             pool = result.from_image.pool
@@ -81,10 +96,14 @@ class PatlakJob(Job):
             stage.write_table(name, table)
         stage.outcome.lines.append(result.patlak.ki.scan.notes[-1])
         if result.suggested_t_star:
-            stage.outcome.lines.append(f"The Patlak plots are straight from {result.suggested_t_star:.0f} min.")
+            stage.outcome.lines.append(
+                f"The Patlak plots are straight from {result.suggested_t_star:.0f} min."
+            )
         if self.report:
             from shortpet.report.kinetics import kinetic_sections
             from shortpet.report.page import write_report
 
             progress(0.9, "Drawing the report")
-            write_report(stage.folder, "Patlak analysis", kinetic_sections(result), stage.outcome.warnings)
+            write_report(
+                stage.folder, "Patlak analysis", kinetic_sections(result), stage.outcome.warnings
+            )

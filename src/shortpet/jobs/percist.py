@@ -81,20 +81,34 @@ class PercistJob(Job):
             try:
                 with about(path):
                     pet = read_volume(path, scan)
-                    visits.append(read_visit(pet, read_segments(marks, pet.geometry), self.lean_mass, self.reference, point))
+                    visits.append(
+                        read_visit(
+                            pet,
+                            read_segments(marks, pet.geometry),
+                            self.lean_mass,
+                            self.reference,
+                            point,
+                        )
+                    )
             except InputError as error:
                 if not visits:
                     raise
-                renamed = re.sub("--(?=weight-kg|dose-mbq|uptake-min|series)", "--followup-", str(error))
+                renamed = re.sub(
+                    "--(?=weight-kg|dose-mbq|uptake-min|series)", "--followup-", str(error)
+                )
                 raise InputError(renamed) from error
         baseline, followup = (visit.summary for visit in visits)
         verdict = response(baseline, followup, self.new_lesion, self.visible_growth)
         stage.write_table("response", verdict)
         stage.write_table("comparability", comparability(baseline, followup))
-        stage.outcome.lines.append(f"{str(verdict['response'][0]).capitalize()}. {verdict['rule'][0]}")
+        stage.outcome.lines.append(
+            f"{str(verdict['response'][0]).capitalize()}. {verdict['rule'][0]}"
+        )
         if not self.no_report:
             from shortpet.report.lesions import percist_section
             from shortpet.report.page import write_report
 
-            section = percist_section(visits, stage.outcome.lines[0], list(stage.outcome.tables.values()))
+            section = percist_section(
+                visits, stage.outcome.lines[0], list(stage.outcome.tables.values())
+            )
             write_report(stage.folder, "PERCIST 1.0", [section], stage.outcome.warnings)

@@ -62,4 +62,7 @@ class PredictKiJob(Job):
         write_maps(stage, maps, self.format, self.pet, self.scan)
         if pool := predicted.blood_pool:
             write_segments(stage.folder / "blood_pool.nii.gz", Segments(pool.grid, [pool.segment]))
-        stage.outcome.lines += [predicted.ki.scan.notes[-1], f"Made by {predicted.ki.scan.made_by} on {device}."]
+        stage.outcome.lines += [
+            predicted.ki.scan.notes[-1],
+            f"Made by {predicted.ki.scan.made_by} on {device}.",
+        ]

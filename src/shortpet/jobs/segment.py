@@ -75,11 +75,16 @@ class SegmentJob(Job):
             stage.outcome.lines.append(str(reference))
         if self.points:
             numbered = enumerate(self.points, 1)
-            found = [segment_at(volume, at, self.percent or 41, self.threshold, f"Lesion {n}") for n, at in numbered]
+            found = [
+                segment_at(volume, at, self.percent or 41, self.threshold, f"Lesion {n}")
+                for n, at in numbered
+            ]
         else:
             threshold = self.threshold or (reference.threshold if reference else 0)
             found = list(candidates(volume, threshold, self.percent, self.smallest_ml))
-            stage.outcome.lines.append(f"{len(found)} candidates, normal uptake among them. Accept some with --keep.")
+            stage.outcome.lines.append(
+                f"{len(found)} candidates, normal uptake among them. Accept some with --keep."
+            )
         if unknown := [n for n in self.keep if not 1 <= n <= len(found)]:
             raise InputError(f"There is no candidate {unknown[0]} to keep: there are {len(found)}.")
         if self.keep:

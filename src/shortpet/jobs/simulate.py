@@ -78,9 +78,16 @@ class SimulateJob(Job):
         from shortpet.simulate.low_count import rescan
         from shortpet.simulate.scanner import Scanner
 
-        pet, ct = read_volume(path, self.scan), read_ct(self.ct, self.scan.series) if self.ct else None
+        pet, ct = (
+            read_volume(path, self.scan),
+            read_ct(self.ct, self.scan.series) if self.ct else None,
+        )
         progress(0.1, "Scanning again")
-        scanner = Scanner(tof_ps=None, iterations=3, subsets=12, angles=120) if self.no_time_of_flight else Scanner()
+        scanner = (
+            Scanner(tof_ps=None, iterations=3, subsets=12, angles=120)
+            if self.no_time_of_flight
+            else Scanner()
+        )
         with about(path):
             pair = rescan(pet, ct, self.noise, np.random.default_rng(self.seed), scanner)
         row = {"case": "copy", "short_pet": "short_pet.nii.gz", "pet": "pet.nii.gz"}
@@ -99,14 +106,24 @@ class SimulateJob(Job):
 
         templates, rows = [Template.of(read_segments(path)) for path in self.anatomy], []
         for index in range(self.cases):
-            name, rng, spacing = f"case-{index + 1:03}", np.random.default_rng([self.seed, index]), [self.voxel_mm] * 3
+            name, rng, spacing = (
+                f"case-{index + 1:03}",
+                np.random.default_rng([self.seed, index]),
+                [self.voxel_mm] * 3,
+            )
             progress(index / self.cases, f"Simulating {name}")
             if templates:
                 body = templates[index % len(templates)]
-                patient = draw_patient(rng, spacing, self.lesions, (0, body.length_mm), draw_labels=body.draw)
+                patient = draw_patient(
+                    rng, spacing, self.lesions, (0, body.length_mm), draw_labels=body.draw
+                )
             else:
                 patient = draw_patient(rng, spacing, self.lesions)
-            rows.append(self._write(stage.folder / name, SimulatedCase(patient, draw_scan(rng), (self.seed, index))))
+            rows.append(
+                self._write(
+                    stage.folder / name, SimulatedCase(patient, draw_scan(rng), (self.seed, index))
+                )
+            )
         return rows
 
     def _write(self, folder: Path, case: "SimulatedCase") -> dict[str, str]:
@@ -129,7 +146,9 @@ class SimulateJob(Job):
         write_segments(place("organs", "organs.seg.nrrd"), case.organs())
         if self.protocol != "static":
             names = ("blood_pool", "passes") if self.protocol == "passes" else ("dynamic",)
-            for name, series in zip(names, case.dynamic(self.protocol, self.frame_noise, self.motion_mm), strict=True):
+            for name, series in zip(
+                names, case.dynamic(self.protocol, self.frame_noise, self.motion_mm), strict=True
+            ):
                 write_image(place("dynamic", f"{name}.nii.gz"), series)
             write_blood(place("input_function", "blood.tsv"), case.blood())
             write_image(place("true_ki", "true_ki.nii.gz"), case.true_ki())

@@ -66,12 +66,13 @@ class TrainingOptions:
         if any(limits.values()):
             schedule = replace(schedule, **{name: v or math.inf for name, v in limits.items()})
         schedule = replace(
-            schedule, batch=self.batch_size or schedule.batch, rate=self.learning_rate or schedule.rate
+            schedule,
+            batch=self.batch_size or schedule.batch,
+            rate=self.learning_rate or schedule.rate,
         )
         narrowed = recipe.with_width(self.width) if self.width else recipe
         narrowed = narrowed.with_patch(self.patch) if self.patch else narrowed
         return replace(narrowed, schedule=schedule, folds=self.folds or recipe.folds)
-
 
     def run(self, templates: "Sequence[Template]" = ()) -> "Run":
         from shortpet.learning.training import Run
@@ -82,7 +83,9 @@ class TrainingOptions:
         """Named after the settings, so that only the same training resumes from it."""
         settings = job.settings()
         settings["training"] |= dict.fromkeys(("device", "workers", "scheduler"))
-        digest = hashlib.sha256(json.dumps([settings, [case.cells for case in cohort]]).encode()).hexdigest()
+        digest = hashlib.sha256(
+            json.dumps([settings, [case.cells for case in cohort]]).encode()
+        ).hexdigest()
         return output.absolute().with_name(f"{output.absolute().name}.checkpoints-{digest[:8]}")
 
 
@@ -118,7 +121,10 @@ class TrainJob(Job):
         if start:
             manifest, architecture = start.manifest, start.manifest.architecture
             if (manifest.training["preset"], recipe.name) == ("compact", "compact-pet"):
-                start, architecture = replace(start, folds=[*map(without_ct, start.folds)]), {**architecture, "groups": 1}
+                start, architecture = (
+                    replace(start, folds=[*map(without_ct, start.folds)]),
+                    {**architecture, "groups": 1},
+                )
             elif manifest.inputs != recipe.inputs:
                 raise InputError(f"{self.start_from}: It has other inputs than preset {name}.")
             recipe = replace(recipe, architecture=architecture, scaling=manifest.scaling)
@@ -137,7 +143,10 @@ class TrainJob(Job):
 
         recipe, start = self._recipe()
         run = self.training.run([Template.of(read_segments(path)) for path in self.anatomy])
-        cohort, cache = read_cohort(self.cohort) if self.cohort else [], stage.folder.absolute() / "cache"
+        cohort, cache = (
+            read_cohort(self.cohort) if self.cohort else [],
+            stage.folder.absolute() / "cache",
+        )
         patients = cache_cohort(cohort, recipe, self.scan, cache, part(progress, 0, 0.05))
         checkpoints = self.training.checkpoint_folder(self, self.output, cohort)
         bundle = train(recipe, patients, run, checkpoints, start, part(progress, 0.05, 1))

@@ -63,7 +63,9 @@ def _enhance_examples(case: Case, recipe: Recipe, defaults: ScanOptions) -> Iter
     if "short_pet" in case.cells:
         short = read_suv(case, "short_pet", defaults)
         images["short"] = resample(short.voxels, short.geometry, pet.geometry, 0)
-    yield _Example({name: view.apply(image) for name, image in images.items()}, view.apply(body), view.spacing)
+    yield _Example(
+        {name: view.apply(image) for name, image in images.items()}, view.apply(body), view.spacing
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,12 @@ class KiCase:
 
     @classmethod
     def read(cls, case: Case, defaults: ScanOptions) -> "KiCase":
-        values = {**asdict(defaults), **case_values("patlak", case), "segments": None, "output": Path()}
+        values = {
+            **asdict(defaults),
+            **case_values("patlak", case),
+            "segments": None,
+            "output": Path(),
+        }
         job: PatlakJob = build(PatlakJob, values)
         study = read_study(job.pet, job.scan)
         if path := case.path("ki"):
@@ -95,20 +102,37 @@ def _ki_examples(case: Case, recipe: Recipe, defaults: ScanOptions) -> Iterator[
     view, ki = AxialView.of(grid), resample(read.ki.voxels, read.ki.geometry, grid, 0)
     if takes_passes(recipe.inputs):
         if "suv" in recipe.inputs and read.static is None:
-            raise InputError("This preset needs the static scan in `pet`, and the passes in `dynamic`.")
+            raise InputError(
+                "This preset needs the static scan in `pet`, and the passes in `dynamic`."
+            )
         static = read.static if "suv" in recipe.inputs else None
         images = {**pass_images(static, read.passes, recipe.inputs, grid), "ki": ki}
-        timings: list[Timing] = [frame.timing for frame in (*last_passes(read.passes, recipe.inputs), static) if frame]
-        minutes = min(t.start_s.min() for t in timings) / 60, max(t.middle_s.max() for t in timings) / 60
+        timings: list[Timing] = [
+            frame.timing for frame in (*last_passes(read.passes, recipe.inputs), static) if frame
+        ]
+        minutes = (
+            min(t.start_s.min() for t in timings) / 60,
+            max(t.middle_s.max() for t in timings) / 60,
+        )
         body = require_body(to_suv(mean_image(read.passes[-1])))
-        yield _Example({name: view.apply(image) for name, image in images.items()}, view.apply(body), view.spacing, minutes)
+        yield _Example(
+            {name: view.apply(image) for name, image in images.items()},
+            view.apply(body),
+            view.spacing,
+            minutes,
+        )
         return
     low, high = recipe.minutes
-    late = frames_within([f for f in read.passes if 60 * low <= f.timing.start_s.min() < 60 * high] or read.passes, recipe.minutes)
+    late = frames_within(
+        [f for f in read.passes if 60 * low <= f.timing.start_s.min() < 60 * high] or read.passes,
+        recipe.minutes,
+    )
     ct, frames = case_ct(case, defaults), list(range(len(late)))
     for chosen in dict.fromkeys(map(tuple, (frames[-1:], frames[-3:], frames[:3], frames[-6:]))):
         prepared = prepare(late.select(chosen), population_input(), ct, None)
-        yield _Example({**prepared.images, "ki": view.apply(ki[prepared.box])}, prepared.body, view.spacing)
+        yield _Example(
+            {**prepared.images, "ki": view.apply(ki[prepared.box])}, prepared.body, view.spacing
+        )
 
 
 def cache_cohort(
@@ -123,6 +147,10 @@ def cache_cohort(
         progress(index / len(cohort), f"Reading {case.name}")
         with about(f"Case {case.name}"):
             for number, example in enumerate(examples(case, recipe, defaults)):
-                cached = CachedCase.store(folder / f"{index}-{number}.npy", example.images, example.body, example.spacing)
-                patients.setdefault(patient_of(case), []).append(replace(cached, minutes=example.minutes))
+                cached = CachedCase.store(
+                    folder / f"{index}-{number}.npy", example.images, example.body, example.spacing
+                )
+                patients.setdefault(patient_of(case), []).append(
+                    replace(cached, minutes=example.minutes)
+                )
     return patients

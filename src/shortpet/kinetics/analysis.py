@@ -76,18 +76,32 @@ def analyse(
         from_image = input_from_image(kept, blood.mask, blood.point, options.population_input)
         curve = from_image.curve
     else:
-        curve = population_through(blood.curve, series.scan) if options.population_input else blood.curve
+        curve = (
+            population_through(blood.curve, series.scan)
+            if options.population_input
+            else blood.curve
+        )
     inside = None if mask is None else segments_on(mask, series.geometry).union()
     if inside is not None and not inside.any():
-        raise InputError("The mask is empty, or lies outside the image. Give the mask of this scan.")
+        raise InputError(
+            "The mask is empty, or lies outside the image. Give the mask of this scan."
+        )
     with ThreadPoolExecutor(1) as beside:
-        check = None if from_image else beside.submit(copy_context().run, check_against_image, curve, series)
+        check = (
+            None
+            if from_image
+            else beside.submit(copy_context().run, check_against_image, curve, series)
+        )
         patlak = fit_series(series, curve, options.plasma_ratio, inside, part(progress, 0.4, 0.7))
         maps = _maps(patlak, series, options, inside, part(progress, 0.7, 0.9))
         progress(0.9, "Fitting regions")
         used, window = patlak.input_function, frames.window_s()
         classes = uptake_classes([each for each in kept if each.geometry.matches(series.geometry)])
-        curves = [region_curve(kept, segment, segments.geometry) for segment in segments] if segments else []
+        curves = (
+            [region_curve(kept, segment, segments.geometry) for segment in segments]
+            if segments
+            else []
+        )
         plots = [RegionPatlak.of(each, used, window) for each in (*curves, *classes)]
         tables = {}
         if curves:
@@ -101,7 +115,11 @@ def analyse(
 
 
 def _maps(
-    patlak: PatlakResult, series: DynamicSeries, options: PatlakOptions, inside: Array | None, progress: Progress
+    patlak: PatlakResult,
+    series: DynamicSeries,
+    options: PatlakOptions,
+    inside: Array | None,
+    progress: Progress,
 ) -> dict[str, Volume]:
     maps = {"ki": patlak.ki, "intercept": patlak.intercept, "ki_se": patlak.ki_se}
     if options.glucose_mmol_l:
@@ -110,7 +128,11 @@ def _maps(
         warn("The lumped constant was not used: the metabolic rate also needs --glucose-mmol-l.")
     if options.generalised:
         fit = fit_generalised(series, patlak.input_function, progress)
-        for name, image in (("ki_generalised", fit.ki), ("loss", fit.loss), ("intercept_generalised", fit.intercept)):
+        for name, image in (
+            ("ki_generalised", fit.ki),
+            ("loss", fit.loss),
+            ("intercept_generalised", fit.intercept),
+        ):
             if inside is not None:
                 image.voxels[~inside] = np.nan
             maps[name] = replace(image, scan=patlak.ki.scan)

@@ -16,11 +16,15 @@ MAX_EXTENSION = 0.75
 _CREDIBLE_LATE_BLOOD_SUV = (0.1, 20.0)
 
 
-def prepare_input(blood: InputFunction, series: DynamicSeries, plasma_ratio: float) -> InputFunction:
+def prepare_input(
+    blood: InputFunction, series: DynamicSeries, plasma_ratio: float
+) -> InputFunction:
     """The curve from the injection to the last frame's end, in the unit of the image."""
     blood = extend_tail(from_injection(blood), float(series.timing.end_s.max()))
     _check_level(blood, series)
-    blood = replace(blood.scaled(conversion_factor(blood.unit, series.unit, series.scan)), unit=series.unit)
+    blood = replace(
+        blood.scaled(conversion_factor(blood.unit, series.unit, series.scan)), unit=series.unit
+    )
     if plasma_ratio == 1:
         return blood
     if blood.kind == "plasma":
@@ -43,7 +47,9 @@ def from_injection(blood: InputFunction) -> InputFunction:
         )
     time, values = blood.time_s[after], blood.values[after]
     if values.argmax() == 0 and time[0] > 45 and not started:
-        warn(f"The blood curve is highest at its first sample ({time[0]:g} s), so it may miss the peak.")
+        warn(
+            f"The blood curve is highest at its first sample ({time[0]:g} s), so it may miss the peak."
+        )
     return replace(blood, time_s=np.r_[0, time], values=np.r_[at_zero, values])
 
 
@@ -67,7 +73,9 @@ def extend_tail(blood: InputFunction, until_s: float) -> InputFunction:
     rate, level = np.polyfit(time[values > 0] - blood.end_s, np.log(values[values > 0]), 1)
     added = np.linspace(0, missing_s, int(missing_s // 30) + 2)[1:]
     if missing_s > 0.1 * blood.end_s:
-        warn(f"The blood curve was extrapolated from {blood.end_s / 60:.1f} to {until_s / 60:.1f} min.")
+        warn(
+            f"The blood curve was extrapolated from {blood.end_s / 60:.1f} to {until_s / 60:.1f} min."
+        )
     return replace(
         blood,
         time_s=np.r_[blood.time_s, blood.end_s + added],

@@ -62,7 +62,9 @@ class TissueResponse:
         gap = (total**2 - 4 * k2 * k4) ** 0.5
         slow, fast = (total - gap) / 2, (total + gap) / 2
         scale = (1 - blood_volume) * k1 / gap
-        return cls(scale * (k3 + k4 - slow), slow, scale * (fast - k3 - k4) / fast, fast, blood_volume)
+        return cls(
+            scale * (k3 + k4 - slow), slow, scale * (fast - k3 - k4) / fast, fast, blood_volume
+        )
 
     def curve(self, blood: InputFunction) -> Array:
         """The tissue's concentration at the times of `blood`."""

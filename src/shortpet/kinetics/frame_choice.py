@@ -35,7 +35,9 @@ class FrameChoice:
     def of(cls, study: Sequence[DynamicSeries], options: PatlakOptions) -> "FrameChoice":
         frames = [series.select([index]) for series, index in numbered_frames(study)]
         if unknown := [n for n in options.drop_frames if not 1 <= n <= len(frames)]:
-            raise InputError(f"There is no frame {unknown[0]} to drop: they run from 1 to {len(frames)}.")
+            raise InputError(
+                f"There is no frame {unknown[0]} to drop: they run from 1 to {len(frames)}."
+            )
 
         def use(number: int, frame: DynamicSeries) -> str:
             if number in options.drop_frames:
@@ -65,7 +67,9 @@ class FrameChoice:
 
     def kept(self) -> list[DynamicSeries]:
         """The frames that were not dropped, as one series for each grid."""
-        return by_grid([frame for frame, use in zip(self.frames, self.uses, strict=True) if use != "dropped"])
+        return by_grid(
+            [frame for frame, use in zip(self.frames, self.uses, strict=True) if use != "dropped"]
+        )
 
     def window_s(self) -> tuple[float, float]:
         """Holds the middle of every fitted frame, in any slice, and of no other."""
@@ -78,7 +82,11 @@ class FrameChoice:
         from shortpet.imaging.motion import MotionFinder
 
         reference = self.frames[self.fitted[0]].frame(0)
-        find, frames, motion = MotionFinder(reference, require_body(reference)), list(self.frames), {}
+        find, frames, motion = (
+            MotionFinder(reference, require_body(reference)),
+            list(self.frames),
+            {},
+        )
         for done, index in enumerate(self.fitted):
             progress(done / len(self.fitted), "Measuring motion")
             frame = frames[index].frame(0)
@@ -101,15 +109,27 @@ class FrameChoice:
             Column("use", "Use", "", "Whether it was fitted, or why not", text=True),
         ]
         moves = [
-            Column("displacement_mm", "Motion", "mm", "Mean over the body, against the first fitted frame"),
-            *(Column(f"{way}_mm", way.capitalize(), "mm", "Shift of the body's centre") for way in ("right", "front", "head")),
+            Column(
+                "displacement_mm",
+                "Motion",
+                "mm",
+                "Mean over the body, against the first fitted frame",
+            ),
+            *(
+                Column(f"{way}_mm", way.capitalize(), "mm", "Shift of the body's centre")
+                for way in ("right", "front", "head")
+            ),
             Column("rotation_deg", "Rotation", "degrees", "About any axis"),
         ]
         rows: list[Row] = []
         for index, (frame, use) in enumerate(zip(self.frames, self.uses, strict=True)):
             start, end = float(frame.timing.start_s.min()), float(frame.timing.end_s.max())
-            rows.append({"frame": index + 1, "start_min": start / 60, "end_min": end / 60, "use": use})
+            rows.append(
+                {"frame": index + 1, "start_min": start / 60, "end_min": end / 60, "use": use}
+            )
             if moved := self.motion.get(index):
                 values = (moved.displacement_mm, *moved.shift_mm.tolist(), moved.rotation_deg)
-                rows[-1] |= {column.name: round(x, 2) for column, x in zip(moves, values, strict=True)}
+                rows[-1] |= {
+                    column.name: round(x, 2) for column, x in zip(moves, values, strict=True)
+                }
         return Table("Frames", columns + (moves if self.motion else []), rows)

@@ -32,7 +32,9 @@ class GeneralisedResult:
 def _parabola(nodes: Array, offset: Array) -> Array:
     """Through three rows of values, at `offset` from the middle one."""
     below, middle, above = nodes
-    return np.asarray(middle + offset * (above - below) / 2 + offset**2 * (above + below - 2 * middle) / 2)
+    return np.asarray(
+        middle + offset * (above - below) / 2 + offset**2 * (above + below - 2 * middle) / 2
+    )
 
 
 class GeneralisedSolver:
@@ -40,7 +42,9 @@ class GeneralisedSolver:
 
     def __init__(self, blood: InputFunction, timing: Timing) -> None:
         if len(timing) < MIN_FRAMES:
-            raise InputError(f"Generalised Patlak needs {MIN_FRAMES} frames after t*, not {len(timing)}.")
+            raise InputError(
+                f"Generalised Patlak needs {MIN_FRAMES} frames after t*, not {len(timing)}."
+            )
         even, window = evenly_sampled(blood), (timing.start_s.T, timing.end_s.T)
         self.root_weight = np.sqrt(timing.duration_s.T)
         self.blood = blood.mean(*window) * self.root_weight
@@ -65,7 +69,9 @@ class GeneralisedSolver:
             # Only a positive Ki can lose tracer; otherwise this is the standard line.
             node = np.clip(table.argmax(axis=1), 1, len(LOSSES) - 2)
             below, middle, above = (table[voxels, node + step] for step in (-1, 0, 1))
-            offset = np.clip((above - below) / np.maximum(2 * (2 * middle - above - below), 1e-300), -1, 1)
+            offset = np.clip(
+                (above - below) / np.maximum(2 * (2 * middle - above - below), 1e-300), -1, 1
+            )
             trapping = middle > 0
             return np.where(trapping, node, 1), np.where(trapping, offset, -1)
 
@@ -77,10 +83,14 @@ class GeneralisedSolver:
             distinct = (borrowed - own) * (len(blood) - 3) > _OWN_LOSS_F * own
             place = np.where(distinct, place[0], shared[0]), np.where(distinct, place[1], shared[1])
         ki = at(place, projections) / at(place, lengths)
-        return np.array([ki, at(place, LOSSES), along @ values - ki * at(place, self.trapped[k] @ along)])
+        return np.array(
+            [ki, at(place, LOSSES), along @ values - ki * at(place, self.trapped[k] @ along)]
+        )
 
 
-def fit_generalised(series: DynamicSeries, blood: InputFunction, progress: Progress = silent) -> GeneralisedResult:
+def fit_generalised(
+    series: DynamicSeries, blood: InputFunction, progress: Progress = silent
+) -> GeneralisedResult:
     """A noisy voxel cannot tell its loss rate, and takes that of its neighbours in the slice."""
     solver, grid = GeneralisedSolver(blood, series.timing), series.geometry
     maps = np.zeros((3, *grid.shape), dtype=np.float32)
@@ -92,4 +102,6 @@ def fit_generalised(series: DynamicSeries, blood: InputFunction, progress: Progr
         maps[:, k, seen] = solver.solve(k, values[:, seen], around[:, seen])
         maps[:, k, ~np.isfinite(stored).all(axis=0)] = np.nan
     units = (Unit.PER_MINUTE, Unit.PER_MINUTE, Unit.ML_PER_ML)
-    return GeneralisedResult(*(Volume(m, grid, unit, series.scan) for m, unit in zip(maps, units, strict=True)))
+    return GeneralisedResult(
+        *(Volume(m, grid, unit, series.scan) for m, unit in zip(maps, units, strict=True))
+    )

@@ -94,14 +94,25 @@ def fit_patlak(
     This is the bare fit: the options that need more than it belong to `analyse`.
     """
     options = options or PatlakOptions()
-    if options.population_input or options.correct_motion or options.generalised or options.glucose_mmol_l:
-        raise InputError("Only `analyse` offers population input, motion correction and further maps.")
+    if (
+        options.population_input
+        or options.correct_motion
+        or options.generalised
+        or options.glucose_mmol_l
+    ):
+        raise InputError(
+            "Only `analyse` offers population input, motion correction and further maps."
+        )
     series = FrameChoice.of(as_study(study), options).fitted_series()
     return fit_series(series, blood, options.plasma_ratio, mask, silent)
 
 
 def fit_series(
-    series: DynamicSeries, blood: InputFunction, plasma_ratio: float, mask: Array | None, progress: Progress
+    series: DynamicSeries,
+    blood: InputFunction,
+    plasma_ratio: float,
+    mask: Array | None,
+    progress: Progress,
 ) -> PatlakResult:
     used = prepare_input(blood, series, plasma_ratio)
     solver = PatlakSolver(used, series.timing)
@@ -123,5 +134,7 @@ def fit_series(
     note = f"Patlak fit of {len(series)} frames, {window}; {used.kind} input from {used.source}."
     scan = replace(series.scan, notes=(*series.scan.notes, note))
     units = (Unit.PER_MINUTE, Unit.ML_PER_ML, Unit.PER_MINUTE)
-    ki, intercept, error = (Volume(m, series.geometry, u, scan) for m, u in zip(maps, units, strict=True))
+    ki, intercept, error = (
+        Volume(m, series.geometry, u, scan) for m, u in zip(maps, units, strict=True)
+    )
     return PatlakResult(ki, intercept, error, used, series.timing)

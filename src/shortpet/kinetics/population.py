@@ -39,13 +39,17 @@ def population_input() -> InputFunction:
 def scaled_population(samples: RegionCurve, scan: Scan, origin: str) -> InputFunction:
     """The population curve at the level of late `samples`, in their unit."""
     if other := scan.other_than_fdg():
-        raise InputError(f"The population input is for FDG, not {other}. Give the whole blood curve.")
+        raise InputError(
+            f"The population input is for FDG, not {other}. Give the whole blood curve."
+        )
     population = population_input()
     late = samples.select((samples.middle_s >= _SETTLED_S) & (samples.end_s <= population.end_s))
     if not late.values.size:
         raise InputError("A population input needs blood samples between 10 and 120 min.")
     source = f"a population input, scaled to {origin} at {late.start_s[0] / 60:.0f}-{late.end_s[-1] / 60:.0f} min"
-    return replace(population.scaled(late.level_against(population)), unit=samples.unit, source=source)
+    return replace(
+        population.scaled(late.level_against(population)), unit=samples.unit, source=source
+    )
 
 
 def population_through(blood: InputFunction, scan: Scan) -> InputFunction:

@@ -35,7 +35,9 @@ class RegionCurve:
         return np.asarray((self.start_s + self.end_s) / 2)
 
     def select(self, frames: Array) -> "RegionCurve":
-        return RegionCurve(self.name, self.start_s[frames], self.end_s[frames], self.values[frames], self.unit)
+        return RegionCurve(
+            self.name, self.start_s[frames], self.end_s[frames], self.values[frames], self.unit
+        )
 
     def level_against(self, curve: InputFunction) -> float:
         """The factor that gives `curve` this region's mean over these frames."""
@@ -53,10 +55,15 @@ def region_curve(study: Sequence[DynamicSeries], segment: Segment, grid: Geometr
             continue
         slices = own.box[0]
         for frame, stored in enumerate(part.stored):
-            values = np.where(own.mask, stored[own.box], np.nan) * part.gain[frame, slices, None, None]
+            values = (
+                np.where(own.mask, stored[own.box], np.nan) * part.gain[frame, slices, None, None]
+            )
             defined = np.isfinite(values)
             if (counts := defined.sum(axis=(1, 2))).any():
-                times = (t[frame, slices] @ counts / counts.sum() for t in (part.timing.start_s, part.timing.end_s))
+                times = (
+                    t[frame, slices] @ counts / counts.sum()
+                    for t in (part.timing.start_s, part.timing.end_s)
+                )
                 rows.append((*times, values[defined].mean(dtype=np.float64)))
     start, end, means = np.array(sorted(rows)).reshape(-1, 3).T
     return RegionCurve(segment.name, start, end, means, study[0].unit)
@@ -65,16 +72,29 @@ def region_curve(study: Sequence[DynamicSeries], segment: Segment, grid: Geometr
 def uptake_classes(study: Sequence[DynamicSeries]) -> list[RegionCurve]:
     """Curves of the body's low, middling and highest late uptake, from a sample of its voxels."""
     series = study[0]
-    steps = [slice(None, None, max(size // count, 1)) for size, count in zip(series.geometry.shape, (40, 64, 64), strict=True)]
+    steps = [
+        slice(None, None, max(size // count, 1))
+        for size, count in zip(series.geometry.shape, (40, 64, 64), strict=True)
+    ]
     values = series.slab(*steps)
     # Classed by the mean of several frames, so that no one frame's noise chooses its own voxels.
     late = np.nan_to_num(values[len(values) // 2 :].mean(axis=0))
-    body = np.isfinite(values).all(axis=0) & (late > 0.1 * late[late >= min(late.mean(), late.max())].mean()) & (late > 0)
+    body = (
+        np.isfinite(values).all(axis=0)
+        & (late > 0.1 * late[late >= min(late.mean(), late.max())].mean())
+        & (late > 0)
+    )
     curves = []
     for name, quantiles in _CLASSES.items() if body.any() else ():
         low, high = np.quantile(late[body], quantiles)
         if (members := body & (late >= low) & (late <= high)).any():
             share = members.sum(axis=(1, 2)) / members.sum()
-            start, end = (times[:, steps[0]] @ share for times in (series.timing.start_s, series.timing.end_s))
-            curves.append(RegionCurve(name, start, end, values[:, members].mean(axis=1, dtype=np.float64), series.unit))
+            start, end = (
+                times[:, steps[0]] @ share for times in (series.timing.start_s, series.timing.end_s)
+            )
+            curves.append(
+                RegionCurve(
+                    name, start, end, values[:, members].mean(axis=1, dtype=np.float64), series.unit
+                )
+            )
     return curves

@@ -29,14 +29,24 @@ _LOWEST_RECOVERY = 0.7
 def pool_at(image: Volume, point: ArrayLike) -> BloodPool:
     """The even region around a RAS point in the aorta or a ventricle."""
     grid = image.geometry
-    near, centre = sphere("Blood pool", grid, point, 44), sphere("", grid, point, max(8, 1.8 * grid.spacing.max()))
+    near, centre = (
+        sphere("Blood pool", grid, point, 44),
+        sphere("", grid, point, max(8, 1.8 * grid.spacing.max())),
+    )
     if not centre.voxel_count:
         raise InputError("The blood point lies outside the image. Give it in RAS millimetres.")
-    values, inner = smooth(finite(image.voxels[near.box]), grid.spacing, 6), relative_to(centre.box, near.box)
+    values, inner = (
+        smooth(finite(image.voxels[near.box]), grid.spacing, 6),
+        relative_to(centre.box, near.box),
+    )
     level = np.median(values[inner][centre.mask])
     pieces, _ = ndimage.label(near.mask & (np.abs(values - level) <= 0.25 * abs(level)))
     own = np.bincount(pieces[inner][centre.mask], minlength=2)[1:].argmax() + 1
-    return BloodPool(Segment.from_mask(near.name, pieces == own, [s.start for s in near.box]), grid, "the blood pool at the given point")
+    return BloodPool(
+        Segment.from_mask(near.name, pieces == own, [s.start for s in near.box]),
+        grid,
+        "the blood pool at the given point",
+    )
 
 
 def guarded(pool: BloodPool, late: Volume) -> BloodPool:
@@ -60,10 +70,14 @@ def guarded(pool: BloodPool, late: Volume) -> BloodPool:
         clearance = ndimage.distance_transform_edt(~hot, grid.spacing)
         keep = farthest(clearance, _CLEARANCE_MM)
         if clearance[keep].min() < _CLEARANCE_MM / 2 and depth.max() > _EDGE_MM:
-            warn("The blood pool lies against hot tissue, whose spill-in lowers Ki. Choose another.")
+            warn(
+                "The blood pool lies against hot tissue, whose spill-in lowers Ki. Choose another."
+            )
     if pool.centreline is None:
         keep = farthest(depth, _EDGE_MM)
-    return replace(pool, segment=Segment.from_mask(segment.name, keep, [s.start for s in box]), grid=grid)
+    return replace(
+        pool, segment=Segment.from_mask(segment.name, keep, [s.start for s in box]), grid=grid
+    )
 
 
 @dataclass(frozen=True)
@@ -76,7 +90,9 @@ class Vessel:
     def share(self, distance_mm: Array) -> Array:
         """How much of the signal at a distance from the axis comes from the blood."""
         sigma = self.resolution_mm / 2.3548
-        return np.asarray(chndtr((self.diameter_mm / 2 / sigma) ** 2, 2, (distance_mm / sigma) ** 2))
+        return np.asarray(
+            chndtr((self.diameter_mm / 2 / sigma) ** 2, 2, (distance_mm / sigma) ** 2)
+        )
 
 
 def fit_vessel(first_pass: Volume, centreline: Array) -> Vessel:
@@ -91,12 +107,25 @@ def fit_vessel(first_pass: Volume, centreline: Array) -> Vessel:
 
     def misfit(vessel: Vessel) -> float:
         design = np.column_stack([vessel.share(radii), np.ones(len(radii))]) * weights[:, None]
-        return float(np.sum((design @ np.linalg.lstsq(design, profile * weights, rcond=None)[0] - profile * weights) ** 2))
+        return float(
+            np.sum(
+                (
+                    design @ np.linalg.lstsq(design, profile * weights, rcond=None)[0]
+                    - profile * weights
+                )
+                ** 2
+            )
+        )
 
-    return min((Vessel(d, r) for d in np.arange(14, 38, 0.75) for r in np.arange(2, 12.1, 0.75)), key=misfit)
+    return min(
+        (Vessel(d, r) for d in np.arange(14, 38, 0.75) for r in np.arange(2, 12.1, 0.75)),
+        key=misfit,
+    )
 
 
-def recovered(study: Sequence[DynamicSeries], pool: BloodPool, vessel: Vessel) -> tuple[RegionCurve, float]:
+def recovered(
+    study: Sequence[DynamicSeries], pool: BloodPool, vessel: Vessel
+) -> tuple[RegionCurve, float]:
     """The aorta's curve, unmixed from its surroundings, and the blood's share of its core."""
     assert pool.centreline is not None
     around = upright_tube("", pool.grid, pool.centreline, vessel.diameter_mm + 16)
@@ -105,11 +134,20 @@ def recovered(study: Sequence[DynamicSeries], pool: BloodPool, vessel: Vessel) -
     ring[around.mask] = distance > vessel.diameter_mm / 2 + 2
     shares = [
         float(vessel.share(distances).mean())
-        for distances in (distance_across(pool.grid, pool.segment, pool.centreline), distance[ring[around.mask]])
+        for distances in (
+            distance_across(pool.grid, pool.segment, pool.centreline),
+            distance[ring[around.mask]],
+        )
     ]
     if shares[0] < _LOWEST_RECOVERY:
-        raise InputError("The aorta is too thin for this image's resolution. Give a ventricle with --blood-mask.")
-    core, outside = (region_curve(study, s, pool.grid) for s in (pool.segment, replace(around, mask=ring)))
+        raise InputError(
+            "The aorta is too thin for this image's resolution. Give a ventricle with --blood-mask."
+        )
+    core, outside = (
+        region_curve(study, s, pool.grid) for s in (pool.segment, replace(around, mask=ring))
+    )
     surroundings = np.interp(core.middle_s, outside.middle_s, outside.values)
-    blood = (core.values * (1 - shares[1]) - surroundings * (1 - shares[0])) / (shares[0] - shares[1])
+    blood = (core.values * (1 - shares[1]) - surroundings * (1 - shares[0])) / (
+        shares[0] - shares[1]
+    )
     return replace(core, values=blood), shares[0]

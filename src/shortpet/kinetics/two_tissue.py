@@ -54,7 +54,10 @@ def fit_two_tissue(curve: RegionCurve, blood: InputFunction, reversible: bool) -
 
     slow_rates = _SLOW_RATES if reversible else _SLOW_RATES[:1]
     terms = {rate: term(rate) for rate in (*_FAST_RATES, *slow_rates)}
-    start = min(product(_FAST_RATES, slow_rates), key=lambda r: np.sum(misfit(terms[r[0]], terms[r[1]]) ** 2))
+    start = min(
+        product(_FAST_RATES, slow_rates),
+        key=lambda r: np.sum(misfit(terms[r[0]], terms[r[1]]) ** 2),
+    )
     free = 1 + reversible
     found = least_squares(
         lambda rates: misfit(term(rates[0]), term(rates[1]) if reversible else terms[0]),
@@ -69,6 +72,12 @@ def fit_two_tissue(curve: RegionCurve, blood: InputFunction, reversible: bool) -
         return None
     k2 = (first * fast + second * slow) / (first + second)
     k4 = fast * slow / k2
-    rates = ((first + second) / (1 - blood_volume), k2, max(fast + slow - k2 - k4, 0), k4, blood_volume)
+    rates = (
+        (first + second) / (1 - blood_volume),
+        k2,
+        max(fast + slow - k2 - k4, 0),
+        k4,
+        blood_volume,
+    )
     k1, k2, k3, k4, blood_volume = map(float, rates)
     return TwoTissue(k1, k2, k3, k4, blood_volume, fitted)

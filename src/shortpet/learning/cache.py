@@ -28,7 +28,12 @@ class CachedCase:
         box = grown(bounding_box(body), (0, 4, 4), body.shape)
         cut = [np.broadcast_to(image, body.shape)[box] for image in images.values()]
         np.save(path, np.nan_to_num(np.stack(cut, axis=1, dtype=np.float32)))
-        return cls(path, tuple(images), tuple(np.asarray(spacing).tolist()), tuple(float(np.nanmax(x)) for x in cut))
+        return cls(
+            path,
+            tuple(images),
+            tuple(np.asarray(spacing).tolist()),
+            tuple(float(np.nanmax(x)) for x in cut),
+        )
 
     def images(self) -> dict[str, Array]:
         stored = np.load(self.path, mmap_mode="r")
@@ -37,7 +42,13 @@ class CachedCase:
     def __len__(self) -> int:
         return len(np.load(self.path, mmap_mode="r"))
 
-    def slab(self, rng: np.random.Generator, slices: int, names: Sequence[str] = ()) -> dict[str, Array]:
+    def slab(
+        self, rng: np.random.Generator, slices: int, names: Sequence[str] = ()
+    ) -> dict[str, Array]:
         first = rng.integers(max(len(self) - slices, 0) + 1)
         chosen = mirrored(first + np.arange(slices), len(self))
-        return {name: np.array(image[chosen]) for name, image in self.images().items() if name in (names or self.names)}
+        return {
+            name: np.array(image[chosen])
+            for name, image in self.images().items()
+            if name in (names or self.names)
+        }

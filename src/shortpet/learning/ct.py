@@ -4,7 +4,6 @@ import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError, warn
-from shortpet.core.geometry import Geometry
 from shortpet.core.units import Unit
 from shortpet.core.volume import Volume
 from shortpet.imaging.resample import resample
@@ -27,7 +26,9 @@ def ct_on(ct: Volume, pet: Volume, body: Array) -> Array:
         raise InputError("The CT has no value below 0, so it is not in Hounsfield units.")
     other_patient, other_frame = ct.scan.differs_from(pet.scan)
     if other_patient:
-        raise InputError("The CT is of another patient (PatientID). Give the CT of this scan, or leave the CT out.")
+        raise InputError(
+            "The CT is of another patient (PatientID). Give the CT of this scan, or leave the CT out."
+        )
     if other_frame:
         warn("The CT has another frame of reference than the PET. Check that the two are aligned.")
     hounsfield = np.nan_to_num(resample(ct.voxels, ct.geometry, pet.geometry, AIR_HU), nan=AIR_HU)

@@ -26,6 +26,8 @@ def admit(scan: Scan, geometry: Geometry, bundle: ModelBundle) -> Scan:
             f"The voxels measure {sizes} mm, and the model takes {low:g}-{high:g} mm. "
             "Use the PET on its own grid, or a reconstruction in that range."
         )
-    assumed = ["FDG"] * (not scan.names_tracer) + ["attenuation-corrected"] * (not scan.attenuation_corrected)
+    assumed = ["FDG"] * (not scan.names_tracer) + ["attenuation-corrected"] * (
+        not scan.attenuation_corrected
+    )
     notes = [f"The scan was assumed to be {' and '.join(assumed)}."] if assumed else []
     return replace(scan, made_by=bundle.label, notes=(*scan.notes, *notes))

@@ -36,7 +36,9 @@ def cut_blocks(
     for centre in rng.choice(seen, blocks):
         block = stacked
         for axis, middle, size in zip((2, 3), centre, body.shape[1:], strict=True):
-            first = np.clip(middle - side // 2, 0, size - side) if size > side else (size - side) // 2
+            first = (
+                np.clip(middle - side // 2, 0, size - side) if size > side else (size - side) // 2
+            )
             block = block.take(mirrored(first + np.arange(side), size), axis)
         cut.append(block)
     return np.stack(cut)
@@ -83,7 +85,9 @@ def batches(
     image, distance = map(np.array, channel_layout({**inputs, "target": 0, "weight": 0}))
     pool, made, served = torch.empty(0), 0, 0
     for drawn in draws:
-        for block in torch.from_numpy(source.finish(drawn, rng, device)).to(device, non_blocking=True):
+        for block in torch.from_numpy(source.finish(drawn, rng, device)).to(
+            device, non_blocking=True
+        ):
             if not made:
                 capacity = _POOL_VALUES.get(device.type, _GPU_POOL_VALUES) / block.numel()
                 pool = block.new_empty((max(int(capacity), 4), *block.shape), dtype=torch.float16)

@@ -67,7 +67,9 @@ def fit(
         weight_decay=schedule.weight_decay,
         fused=on_gpu or None,
     )
-    history = _resume(checkpoint, objective, optimiser) if checkpoint.exists() else History(0, 0, [])
+    history = (
+        _resume(checkpoint, objective, optimiser) if checkpoint.exists() else History(0, 0, [])
+    )
     objective.train()
     batches, losses = batches_from(history.steps), []
     began, saved = time.monotonic() - history.seconds, time.monotonic()

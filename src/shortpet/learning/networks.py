@@ -37,7 +37,9 @@ def load_folds(bundle: ModelBundle, device: torch.device) -> list[nn.Module]:
 
 def stored_weights(network: nn.Module) -> dict[str, Array]:
     """Filters in half precision, which halves a bundle; everything small as it is."""
-    weights = {name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()}
+    weights = {
+        name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()
+    }
     return {name: w.astype(np.float16) if w.size > 4096 else w for name, w in weights.items()}
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from shortpet.core.errors import InputError
 from shortpet.io.bundle import Task
+from shortpet.learning.enhance.scaling import SMOOTHED_MM
 from shortpet.learning.ki.features import INPUTS
 from shortpet.learning.ki.passes import INPUT_SETS
 
@@ -56,26 +57,28 @@ class Recipe:
         return replace(self, architecture={**self.architecture, "widths": scaled})
 
 
+_PET_INPUTS = {"pet": 3, **dict.fromkeys((*SMOOTHED_MM, "noise", "pixel_size", "slice_size"), 0)}
 _COMPACT_ENHANCER = Recipe(
     name="compact",
     task="enhance",
     architecture={
-        "width": 32,
+        "width": 16,
         "groups": 2,
         "fine_blocks": 2,
         "coarse_reductions": 2,
         "coarse_blocks": 2,
-        "max_width": 128,
+        "max_width": 64,
         "residual": True,
+        "blend": [3, 7, 8, 9],
     },
-    # The two groups must be of one size: 9 + 2 channels with the PET, and 11 of CT.
-    inputs={"pet": 4, "pixel_size": 0, "slice_size": 0, "ct": 5},
+    # The two groups must be of one size: 13 channels each.
+    inputs={**_PET_INPUTS, "ct": 6},
     scaling={"suv_asinh": 1.0},
-    schedule=Schedule(batch=64, rate=1e-3, steps=80_000, max_gradient=0.5),
+    schedule=Schedule(batch=64, rate=2e-3, steps=80_000, max_gradient=1.0),
     patch=64,
     simulated_share=0.65,
     augment=True,
-    reuse=8,
+    reuse=5,
 )
 _M1 = Recipe(
     name="m1",
@@ -97,7 +100,7 @@ _COMPACT_KI = Recipe(
     patch=96,
     simulated_share=0.5,
     augment=True,
-    reuse=6,
+    reuse=4,
 )
 
 _PAPER_KI = [
@@ -122,7 +125,7 @@ _PRESETS = (
         _COMPACT_ENHANCER,
         name="compact-pet",
         architecture={**_COMPACT_ENHANCER.architecture, "groups": 1},
-        inputs={"pet": 4, "pixel_size": 0, "slice_size": 0},
+        inputs=_PET_INPUTS,
     ),
     _M1,
     replace(_M1, name="m2", inputs={"pet": 1, "ct": 1}),

@@ -68,7 +68,9 @@ def run_on_body(
         (rows, row_part), (columns, column_part) = (_widened(part, multiple) for part in box)
         rows, columns = mirrored(rows, body.shape[1]), mirrored(columns, body.shape[2])
         window = slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
-        stacked = np.stack([ordered[m][mirrored(slices + d, len(body)), *window] for m, d in layout], -1)
+        stacked = np.stack(
+            [ordered[m][mirrored(slices + d, len(body)), *window] for m, d in layout], -1
+        )
         padded = stacked.take(rows - rows.min(), axis=1).take(columns - columns.min(), axis=2)
         batch = torch.from_numpy(padded).to(device, torch.float32).permute(0, 3, 1, 2)
         with torch.inference_mode():

@@ -56,11 +56,17 @@ def manifest_for(recipe: Recipe, cases: Sequence[CachedCase]) -> Manifest:
     sizes = [*_SIMULATED_VOXEL_MM] if recipe.simulated_share else sizes
     is_ki, windows = recipe.task == "ki", [case.minutes for case in cases if case.minutes]
     own_protocol = is_ki and takes_passes(recipe.inputs)
-    minutes = (float(np.floor(np.min(windows))), float(np.ceil(np.max(windows)))) if own_protocol else recipe.minutes
+    minutes = (
+        (float(np.floor(np.min(windows))), float(np.ceil(np.max(windows))))
+        if own_protocol
+        else recipe.minutes
+    )
     return Manifest(
         name=f"{recipe.task}-{recipe.name}",
         task=recipe.task,
-        output="Patlak Ki as fitted to the training cohort, per minute" if own_protocol else _OUTPUTS[recipe.task],
+        output="Patlak Ki as fitted to the training cohort, per minute"
+        if own_protocol
+        else _OUTPUTS[recipe.task],
         architecture=recipe.architecture,
         inputs=recipe.inputs,
         scaling=recipe.scaling,
@@ -68,7 +74,9 @@ def manifest_for(recipe: Recipe, cases: Sequence[CachedCase]) -> Manifest:
             voxel_mm=(round(min(sizes), 2), round(max(sizes), 2)),
             minutes=minutes if is_ki else None,
         ),
-        population_input=PopulationInput(**population_parameters()) if is_ki and not own_protocol else None,
+        population_input=PopulationInput(**population_parameters())
+        if is_ki and not own_protocol
+        else None,
         training={"preset": recipe.name, "schedule": _finite(asdict(recipe.schedule))},
     )
 
@@ -92,14 +100,22 @@ def assign_folds(patients: Sequence[str], folds: int, seed: int) -> list[list[st
     if folds == 1:
         return [[]]
     if len(patients) < folds:
-        raise InputError(f"{folds} folds need as many patients, not {len(patients)}. Lower --folds.")
+        raise InputError(
+            f"{folds} folds need as many patients, not {len(patients)}. Lower --folds."
+        )
     order = np.random.default_rng(seed).permutation(sorted(patients)).tolist()
     return [sorted(order[fold::folds]) for fold in range(folds)]
 
 
 def _normalise(network: nn.Module, recipe: Recipe, cases: Sequence[CachedCase]) -> None:
     """The paper's rule: half of each image type's mean maximum, over the training patients only."""
-    maxima = np.mean([[case.maxima[case.names.index(name)] for name in (*recipe.inputs, "ki")] for case in cases], axis=0)
+    maxima = np.mean(
+        [
+            [case.maxima[case.names.index(name)] for name in (*recipe.inputs, "ki")]
+            for case in cases
+        ],
+        axis=0,
+    )
     maxima[-1] /= KI_SCALE
     network.get_buffer("scales").copy_(torch.from_numpy(maxima / 2))
 
@@ -127,9 +143,13 @@ def _fit_fold(
 
     def batches_from(step: int) -> Iterator[torch.Tensor]:
         seed = (run.seed, step)
-        return batches(source, recipe.inputs, schedule.batch, recipe.reuse, seed, device, run.workers)
+        return batches(
+            source, recipe.inputs, schedule.batch, recipe.reuse, seed, device, run.workers
+        )
 
-    history = fit(_objective(recipe, network).to(device), batches_from, schedule, checkpoint, progress)
+    history = fit(
+        _objective(recipe, network).to(device), batches_from, schedule, checkpoint, progress
+    )
     return stored_weights(network), history
 
 

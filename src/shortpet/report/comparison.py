@@ -24,37 +24,82 @@ _LESION_COLUMNS = (
 )  # fmt: skip
 
 
-def joint_histogram(axes: Axes, pair: ImagePair, metrics: Mapping[str, Cell], title: str = "") -> None:
+def joint_histogram(
+    axes: Axes, pair: ImagePair, metrics: Mapping[str, Cell], title: str = ""
+) -> None:
     reference, test = pair.values()
-    top, unit = max(float(np.quantile(reference[:: reference.size // 200_000 + 1], 0.999)), 1e-9), pair.reference.unit.value
+    top, unit = (
+        max(float(np.quantile(reference[:: reference.size // 200_000 + 1], 0.999)), 1e-9),
+        pair.reference.unit.value,
+    )
     cells = [np.floor(values * np.float32(_BINS / top)) for values in (test, reference)]
     inside = (cells[0] >= 0) & (cells[0] < _BINS) & (cells[1] >= 0) & (cells[1] < _BINS)
-    counts = np.bincount((cells[0] * _BINS + cells[1])[inside].astype(int), minlength=_BINS**2).reshape(_BINS, -1)
-    axes.imshow(counts, "viridis", norm=LogNorm(1, max(counts.max(), 2)), origin="lower", extent=(0, top, 0, top))
+    counts = np.bincount(
+        (cells[0] * _BINS + cells[1])[inside].astype(int), minlength=_BINS**2
+    ).reshape(_BINS, -1)
+    axes.imshow(
+        counts,
+        "viridis",
+        norm=LogNorm(1, max(counts.max(), 2)),
+        origin="lower",
+        extent=(0, top, 0, top),
+    )
     axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
     slope, intercept, r = (metrics.get(name) for name in ("slope", "intercept", "pearson"))
     if isinstance(slope, float) and isinstance(intercept, float) and isinstance(r, float):
-        axes.axline((0, intercept), slope=slope, color=ORANGE, linewidth=1, label=f"slope {slope:.3f}, r {r:.3f}")
+        axes.axline(
+            (0, intercept),
+            slope=slope,
+            color=ORANGE,
+            linewidth=1,
+            label=f"slope {slope:.3f}, r {r:.3f}",
+        )
         axes.legend(frameon=False, loc="upper left")
-    axes.set(xlabel=f"Reference, {unit}", ylabel=f"Test, {unit}", xlim=(0, top), ylim=(0, top), title=title)
+    axes.set(
+        xlabel=f"Reference, {unit}",
+        ylabel=f"Test, {unit}",
+        xlim=(0, top),
+        ylim=(0, top),
+        title=title,
+    )
 
 
-def bland_altman(axes: Axes, reference: Sequence[float], test: Sequence[float], quantity: str) -> None:
+def bland_altman(
+    axes: Axes, reference: Sequence[float], test: Sequence[float], quantity: str
+) -> None:
     mean, change = np.add(reference, test) / 2, np.subtract(test, reference)
     many = mean.size > 500
-    axes.plot(mean[:: mean.size // 4000 + 1], change[:: mean.size // 4000 + 1], ".", color=BLUE, markersize=1.5 if many else 8)
+    axes.plot(
+        mean[:: mean.size // 4000 + 1],
+        change[:: mean.size // 4000 + 1],
+        ".",
+        color=BLUE,
+        markersize=1.5 if many else 8,
+    )
     axes.axhline(change.mean(), color=ORANGE, linewidth=1, label=f"mean {change.mean():.3g}")
     if change.size > 2:
         reach = 1.96 * change.std(ddof=1)
-        axes.axhline(change.mean() - reach, color=GREY, linestyle="--", linewidth=1, label=f"limits ±{reach:.3g}")
+        axes.axhline(
+            change.mean() - reach,
+            color=GREY,
+            linestyle="--",
+            linewidth=1,
+            label=f"limits ±{reach:.3g}",
+        )
         axes.axhline(change.mean() + reach, color=GREY, linestyle="--", linewidth=1)
     axes.legend(frameon=False)
     axes.set(xlabel=f"Mean of both, {quantity}", ylabel="Test - reference")
 
 
 def lesion_maxima(lesions: Table) -> tuple[list[float], list[float]]:
-    pairs = [(row.get("reference_max"), row.get("test_max")) for row in lesions.rows if row.get("status") != "invented"]
-    numbers = [(old, new) for old, new in pairs if isinstance(old, float) and isinstance(new, float)]
+    pairs = [
+        (row.get("reference_max"), row.get("test_max"))
+        for row in lesions.rows
+        if row.get("status") != "invented"
+    ]
+    numbers = [
+        (old, new) for old, new in pairs if isinstance(old, float) and isinstance(new, float)
+    ]
     return [old for old, _ in numbers], [new for _, new in numbers]
 
 
@@ -74,16 +119,28 @@ def slices_and_profile(result: Comparison, names: Sequence[str]) -> Figure:
     """The coronal plane through the hottest lesion, or else through the hottest voxel."""
     pair = result.pair
     view, top = AxialView.of(pair.reference.geometry), display_maximum(pair.reference)
-    lesions = replace(result.marked, items=[s for s in result.marked if is_lesion(s)]).union() & pair.mask
-    reference, test, where = map(view.apply, (pair.reference.voxels, pair.test.voxels, lesions if lesions.any() else pair.mask))
+    lesions = (
+        replace(result.marked, items=[s for s in result.marked if is_lesion(s)]).union() & pair.mask
+    )
+    reference, test, where = map(
+        view.apply,
+        (pair.reference.voxels, pair.test.voxels, lesions if lesions.any() else pair.mask),
+    )
     k, j, _ = np.argwhere(where)[reference[where].argmax()]
     figure, axes = panels(4, 4.4)
     spacing = view.spacing[0], view.spacing[2]
     for each, name, image in zip(axes, names, (reference, test), strict=False):
         show_plane(each, image[:, j], spacing, name, top)
         each.axhline(k, color=ORANGE, linewidth=0.5)
-        axes[3].plot(np.arange(image.shape[2]) * spacing[1], image[k, j], label=name, color=BLUE if image is reference else ORANGE)
-    bias = show_plane(axes[2], test[:, j] - reference[:, j], spacing, "Difference", top / 4, signed=True)
+        axes[3].plot(
+            np.arange(image.shape[2]) * spacing[1],
+            image[k, j],
+            label=name,
+            color=BLUE if image is reference else ORANGE,
+        )
+    bias = show_plane(
+        axes[2], test[:, j] - reference[:, j], spacing, "Difference", top / 4, signed=True
+    )
     figure.colorbar(bias, ax=axes[2], shrink=0.5)
     axes[3].set(xlabel="Along the line, mm", ylabel=pair.reference.unit.value)
     axes[3].legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))
@@ -94,15 +151,36 @@ def brief(lesions: Table) -> Table:
     return lesions.only(_LESION_COLUMNS)
 
 
-def comparison_sections(result: Comparison, names: Sequence[str] = ("Reference", "Test")) -> list[Section]:
+def comparison_sections(
+    result: Comparison, names: Sequence[str] = ("Reference", "Test")
+) -> list[Section]:
     pair, tables = result.pair, result.tables
     pictures = [
-        Picture.of(projections({names[0]: pair.reference, names[1]: pair.test}, result.marked), "Maximum projections in one window."),
-        Picture.of(slices_and_profile(result, names), "The plane through the hottest focus, its bias map, and a profile."),
+        Picture.of(
+            projections({names[0]: pair.reference, names[1]: pair.test}, result.marked),
+            "Maximum projections in one window.",
+        ),
+        Picture.of(
+            slices_and_profile(result, names),
+            "The plane through the hottest focus, its bias map, and a profile.",
+        ),
         Picture.of(_agreement(result), "Joint histogram and Bland-Altman plots, inside the body."),
     ]
-    sections = [Section("Images", pictures=pictures, tables=[tables["image_metrics"]], made_by=pair.made_by)]
+    sections = [
+        Section("Images", pictures=pictures, tables=[tables["image_metrics"]], made_by=pair.made_by)
+    ]
     if tables["lesions"].rows or tables["regions"].rows:
-        shown = [brief(table) if name == "lesions" else table for name, table in tables.items() if name != "image_metrics"]
-        sections.append(Section("Lesions and regions", [str(result.liver)] if result.liver else [], tables=shown, made_by=pair.made_by))
+        shown = [
+            brief(table) if name == "lesions" else table
+            for name, table in tables.items()
+            if name != "image_metrics"
+        ]
+        sections.append(
+            Section(
+                "Lesions and regions",
+                [str(result.liver)] if result.liver else [],
+                tables=shown,
+                made_by=pair.made_by,
+            )
+        )
     return sections

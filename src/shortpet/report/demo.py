@@ -18,15 +18,39 @@ def against_truth(truth: Volume, patlak: Volume, predicted: Volume, regions: Seg
     ]
     rows: list[Row] = []
     for region in regions:
-        true, fitted, guessed = (float(region.values(image.voxels).mean()) for image in (truth, patlak, predicted))
-        cells = (true, fitted, round(100 * (fitted / true - 1), 1), guessed, round(100 * (guessed / true - 1), 1))
-        rows.append({"segment": region.name, "made_by": predicted.scan.made_by, **{c.name: x for c, x in zip(columns, cells, strict=True)}})
+        true, fitted, guessed = (
+            float(region.values(image.voxels).mean()) for image in (truth, patlak, predicted)
+        )
+        cells = (
+            true,
+            fitted,
+            round(100 * (fitted / true - 1), 1),
+            guessed,
+            round(100 * (guessed / true - 1), 1),
+        )
+        rows.append(
+            {
+                "segment": region.name,
+                "made_by": predicted.scan.made_by,
+                **{c.name: x for c, x in zip(columns, cells, strict=True)},
+            }
+        )
     return Table("Regional Ki against the truth", [SEGMENT, *columns, MADE_BY], rows)
 
 
 def enhancement_section(full: Volume, short: Volume, enhanced: Volume) -> Section:
     tests = {"30 seconds": short, "Enhanced": enhanced}
-    metrics = {name: image_metrics(ImagePair.of(full, image)).only(("mae", "me", "psnr", "ssim")) for name, image in tests.items()}
+    metrics = {
+        name: image_metrics(ImagePair.of(full, image)).only(("mae", "me", "psnr", "ssim"))
+        for name, image in tests.items()
+    }
     table = stacked(metrics, Column("image", "Image", "", "Compared with the full scan", text=True))
-    picture = Picture.of(projections({**tests, "Full scan": full}, top=8), "Maximum projections in one window.")
-    return Section("PETExtremeEnhance: A 30-second scan", pictures=[picture], tables=[table], made_by=enhanced.scan.made_by)
+    picture = Picture.of(
+        projections({**tests, "Full scan": full}, top=8), "Maximum projections in one window."
+    )
+    return Section(
+        "PETExtremeEnhance: A 30-second scan",
+        pictures=[picture],
+        tables=[table],
+        made_by=enhanced.scan.made_by,
+    )

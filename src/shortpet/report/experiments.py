@@ -19,19 +19,37 @@ from shortpet.report.comparison import (
 from shortpet.report.page import Picture, Section
 from shortpet.report.views import ORANGE, panels, projections
 
-_CHANGES = ("method", "group", "measure", "lesions", "reference_mean", "test_mean", "difference_mean", "difference_sd", "abs_difference_mean", "abs_percent_mean", "abs_percent_sd")
+_CHANGES = (
+    "method",
+    "group",
+    "measure",
+    "lesions",
+    "reference_mean",
+    "test_mean",
+    "difference_mean",
+    "difference_sd",
+    "abs_difference_mean",
+    "abs_percent_mean",
+    "abs_percent_sd",
+)
 
 
 def _boxes(axes: Axes, groups: Mapping[tuple[Cell, ...], list[float]], label: str) -> None:
     if groups:
-        axes.boxplot(list(groups.values()), medianprops={"color": ORANGE}, flierprops={"markersize": 2})
+        axes.boxplot(
+            list(groups.values()), medianprops={"color": ORANGE}, flierprops={"markersize": 2}
+        )
         names = [", ".join(map(str, group)) for group in groups]
-        axes.set_xticks(range(1, len(names) + 1), names, rotation=60, ha="right", fontsize=8, parse_math=False)
+        axes.set_xticks(
+            range(1, len(names) + 1), names, rotation=60, ha="right", fontsize=8, parse_math=False
+        )
     axes.set_ylabel(label)
 
 
 def _where(table: Table, **cells: Cell) -> Table:
-    return replace(table, rows=[row for row in table.rows if all(row.get(k) == v for k, v in cells.items())])
+    return replace(
+        table, rows=[row for row in table.rows if all(row.get(k) == v for k, v in cells.items())]
+    )
 
 
 def _training(bundles: Mapping[str, ModelBundle]) -> Section:
@@ -45,27 +63,51 @@ def _training(bundles: Mapping[str, ModelBundle]) -> Section:
 
 
 def _example(example: Mapping[str, Comparison], chosen: list[str]) -> Section:
-    images = {"Reference": example[chosen[0]].pair.reference} | {name: example[name].pair.test for name in chosen}
+    images = {"Reference": example[chosen[0]].pair.reference} | {
+        name: example[name].pair.test for name in chosen
+    }
     figure, axes = panels(len(chosen), 3.4)
     for each, name in zip(axes, chosen, strict=True):
-        joint_histogram(each, example[name].pair, example[name].tables["image_metrics"].rows[0], name)
+        joint_histogram(
+            each, example[name].pair, example[name].tables["image_metrics"].rows[0], name
+        )
     pictures = [
         Picture.of(projections(images), "Maximum projections in one window."),
-        Picture.of(slices_and_profile(example[chosen[-1]], ("Reference", chosen[-1])), "Bias map and profile."),
+        Picture.of(
+            slices_and_profile(example[chosen[-1]], ("Reference", chosen[-1])),
+            "Bias map and profile.",
+        ),
         Picture.of(figure, "Joint histograms."),
     ]
     return Section("The first test patient", pictures=pictures, made_by=", ".join(chosen))
 
 
 def ki_sections(
-    tables: Mapping[str, Table], spheres: Table, lesions: Table, example: Mapping[str, Comparison], bundles: Mapping[str, ModelBundle]
+    tables: Mapping[str, Table],
+    spheres: Table,
+    lesions: Table,
+    example: Mapping[str, Comparison],
+    bundles: Mapping[str, ModelBundle],
 ) -> list[Section]:
-    chosen = [name for name in ("paper-suv", "paper-3", "paper-suv-5") if name in bundles] or list(bundles)[:3]
+    chosen = [name for name in ("paper-suv", "paper-3", "paper-suv-5") if name in bundles] or list(
+        bundles
+    )[:3]
     summary = tables["table1"]
     trend, axes = panels(3, 3.8)
-    for each, name, label in zip(axes, ("mrae_mean", "rmse_mean", "ssim_mean"), ("MRAE, %", "RMSE, 1/min", "SSIM"), strict=True):
+    for each, name, label in zip(
+        axes,
+        ("mrae_mean", "rmse_mean", "ssim_mean"),
+        ("MRAE, %", "RMSE, 1/min", "SSIM"),
+        strict=True,
+    ):
         each.plot(summary[name], "o")
-        each.set_xticks(range(len(summary.rows)), list(map(str, summary["method"])), rotation=60, ha="right", fontsize=8)
+        each.set_xticks(
+            range(len(summary.rows)),
+            list(map(str, summary["method"])),
+            rotation=60,
+            ha="right",
+            fontsize=8,
+        )
         each.set_ylabel(label)
     regional = []
     if organs := list(dict.fromkeys(spheres["segment"])):
@@ -77,13 +119,25 @@ def ki_sections(
     contrast = []
     if grouped(lesions, ["method"], "test_tbr"):
         figure, axes = panels(2, 3.8)
-        for each, name, label in zip(axes, ("tbr", "cnr_paper"), ("TBR", "CNR, paper"), strict=True):
+        for each, name, label in zip(
+            axes, ("tbr", "cnr_paper"), ("TBR", "CNR, paper"), strict=True
+        ):
             reference = grouped(_where(lesions, method=chosen[0]), [], f"reference_{name}")
-            _boxes(each, {("reference",): reference.get((), [])} | grouped(lesions, ["method"], f"test_{name}"), label)
+            _boxes(
+                each,
+                {("reference",): reference.get((), [])}
+                | grouped(lesions, ["method"], f"test_{name}"),
+                label,
+            )
         contrast.append(Picture.of(figure, "Lesion contrast."))
     note = "Each patient is predicted by the fold that left them out. The baselines use the last three passes, with factors fitted to the other patients. Nobody is excluded."
     return [
-        Section("Table 1: voxels", [note], [Picture.of(trend, "Means over the patients, by input set.")], [summary]),
+        Section(
+            "Table 1: voxels",
+            [note],
+            [Picture.of(trend, "Means over the patients, by input set.")],
+            [summary],
+        ),
         Section("Organs", pictures=regional, tables=[tables["organs"]]),
         Section("Table 2: lesions", pictures=contrast, tables=[tables["table2"].only(_CHANGES)]),
         _example(example, chosen),
@@ -91,7 +145,11 @@ def ki_sections(
     ]
 
 
-def enhance_sections(tables: Mapping[str, Table], example: Mapping[str, Comparison], bundles: Mapping[str, ModelBundle]) -> list[Section]:
+def enhance_sections(
+    tables: Mapping[str, Table],
+    example: Mapping[str, Comparison],
+    bundles: Mapping[str, ModelBundle],
+) -> list[Section]:
     last = list(bundles)[-1]
     metrics, axes = panels(3, 3.4)
     for each, name in zip(axes, ("ssim", "psnr", "mae"), strict=True):
@@ -100,7 +158,9 @@ def enhance_sections(tables: Mapping[str, Table], example: Mapping[str, Comparis
     if (maxima := lesion_maxima(lesions := _where(tables["lesions"], method=last)))[0]:
         figure, axes = panels(2, 3.4)
         bland_altman(axes[0], *maxima, f"SUVmax, {last}")
-        _boxes(axes[1], grouped(tables["lesions"], ["method"], "max_difference"), "Change of SUVmax")
+        _boxes(
+            axes[1], grouped(tables["lesions"], ["method"], "max_difference"), "Change of SUVmax"
+        )
         changes.append(Picture.of(figure, "Lesion maxima."))
         figure, axes = panels(3, 3.0)
         for each, name in zip(axes, ("volume_ml", "reference_peak", "reference_mean"), strict=True):
@@ -108,9 +168,33 @@ def enhance_sections(tables: Mapping[str, Table], example: Mapping[str, Comparis
         fates.append(Picture.of(figure, f"Detected against missed lesions, with {last}."))
     by_lesion = _where(tables["table2"], category="all")
     return [
-        Section("Images", ["The Gaussian filter gets the width that suits each patient best."], [Picture.of(metrics, "Over the test patients.")], [tables["image_summary"]]),
+        Section(
+            "Images",
+            ["The Gaussian filter gets the width that suits each patient best."],
+            [Picture.of(metrics, "Over the test patients.")],
+            [tables["image_summary"]],
+        ),
         Section("Table 1: lesion SUV", pictures=changes, tables=[tables["table1"].only(_CHANGES)]),
-        Section("Table 2: detection", [THRESHOLD_READING], fates, [by_lesion.only(("method", "level", "group", "count", "total", "rate", "rate_low", "rate_high", "note"))]),
+        Section(
+            "Table 2: detection",
+            [THRESHOLD_READING],
+            fates,
+            [
+                by_lesion.only(
+                    (
+                        "method",
+                        "level",
+                        "group",
+                        "count",
+                        "total",
+                        "rate",
+                        "rate_low",
+                        "rate_high",
+                        "note",
+                    )
+                )
+            ],
+        ),
         _example(example, ["short scan", "best Gaussian", last]),
         _training(bundles),
     ]

@@ -42,9 +42,17 @@ def _input(result: KineticAnalysis) -> Figure:
     for each, until_min in zip(axes, (5, curve.end_s / 60), strict=True):
         each.plot(curve.time_s / 60, curve.values, color=BLUE, label="As used")
         if sampled:
-            each.plot(sampled.samples.middle_s / 60, sampled.samples.values, ".", color=ORANGE, label="In the blood pool")
+            each.plot(
+                sampled.samples.middle_s / 60,
+                sampled.samples.values,
+                ".",
+                color=ORANGE,
+                label="In the blood pool",
+            )
         each.set(xlim=(0, until_min), xlabel="Minutes after injection", ylabel=curve.unit.value)
-    axes[1].axvspan(timing.start_s.min() / 60, timing.end_s.max() / 60, color=GREY, alpha=0.15, label="Fitted")
+    axes[1].axvspan(
+        timing.start_s.min() / 60, timing.end_s.max() / 60, color=GREY, alpha=0.15, label="Fitted"
+    )
     axes[1].set_ylim(0, 1.3 * max(float(curve.at(min(240.0, curve.end_s))), curve.values[-1]))
     axes[1].legend(frameon=False)
     return figure
@@ -53,7 +61,9 @@ def _input(result: KineticAnalysis) -> Figure:
 def _pool(sampled: ImageInput) -> Figure | None:
     image = sampled.image
     view = AxialView.of(image.geometry)
-    mask = view.apply(segments_on(Segments(sampled.pool.grid, [sampled.pool.segment]), image.geometry).union())
+    mask = view.apply(
+        segments_on(Segments(sampled.pool.grid, [sampled.pool.segment]), image.geometry).union()
+    )
     if not mask.any():
         return None
     values, inside = view.apply(image.voxels), np.argwhere(mask)
@@ -61,7 +71,13 @@ def _pool(sampled: ImageInput) -> Figure | None:
     figure, axes = panels(3, 3.2)
     for axis, title in enumerate(("Axial", "Coronal", "Sagittal")):
         spacing = np.delete(view.spacing, axis)
-        show_plane(axes[axis], values.take(centre[axis], axis), tuple(spacing), title, 1.6 * np.nanmean(values[mask]))
+        show_plane(
+            axes[axis],
+            values.take(centre[axis], axis),
+            tuple(spacing),
+            title,
+            1.6 * np.nanmean(values[mask]),
+        )
         axes[axis].contour(mask.take(centre[axis], axis), [0.5], colors=ORANGE, linewidths=1)
     axes[0].invert_yaxis()
     return figure
@@ -89,11 +105,24 @@ def _frames(result: KineticAnalysis) -> Figure:
     for frame, use in zip(frames.frames, frames.uses, strict=True):
         height = frame.geometry.to_ras([(k, 0, 0) for k in range(frame.geometry.shape[0])])[:, 2]
         start, end = frame.timing.start_s[0] / 60, frame.timing.end_s[0] / 60
-        axes[0].fill_betweenx(height, start, end, color=BLUE if use == "fitted" else GREY, edgecolor="white", linewidth=0.4)
+        axes[0].fill_betweenx(
+            height,
+            start,
+            end,
+            color=BLUE if use == "fitted" else GREY,
+            edgecolor="white",
+            linewidth=0.4,
+        )
     axes[0].set(xlabel="Minutes after injection", ylabel="Towards the head, mm")
     if frames.motion:
-        axes[1].bar([index + 1 for index in frames.motion], [m.displacement_mm for m in frames.motion.values()], color=BLUE)
-        axes[1].set(xlabel="Frame", ylabel="Mean motion, mm" + (" (corrected)" if frames.corrected else ""))
+        axes[1].bar(
+            [index + 1 for index in frames.motion],
+            [m.displacement_mm for m in frames.motion.values()],
+            color=BLUE,
+        )
+        axes[1].set(
+            xlabel="Frame", ylabel="Mean motion, mm" + (" (corrected)" if frames.corrected else "")
+        )
         axes[1].set_ylim(0, max(axes[1].get_ylim()[1], 4))
     return figure
 
@@ -104,12 +133,38 @@ def kinetic_sections(result: KineticAnalysis) -> list[Section]:
     if sampled and (figure := _pool(sampled)):
         inputs.append(Picture.of(figure, "Where the blood was read."))
     plots = [plot for plot in result.plots if plot.curve.values.size][:_MOST_PLOTS]
-    straight = f"The plots keep within 2% of a line from {result.suggested_t_star:.0f} min." if result.suggested_t_star else "No t* makes every plot straight to within 2%."
-    lines = [Picture.of(_patlak_plots(plots), "Blue frames were fitted. A bend means tracer loss, motion or a wrong input.")] if plots else []
-    timing = Picture.of(_frames(result), "When each slice was seen (fitted frames in blue), and motion against the first fitted frame.")
+    straight = (
+        f"The plots keep within 2% of a line from {result.suggested_t_star:.0f} min."
+        if result.suggested_t_star
+        else "No t* makes every plot straight to within 2%."
+    )
+    lines = (
+        [
+            Picture.of(
+                _patlak_plots(plots),
+                "Blue frames were fitted. A bend means tracer loss, motion or a wrong input.",
+            )
+        ]
+        if plots
+        else []
+    )
+    timing = Picture.of(
+        _frames(result),
+        "When each slice was seen (fitted frames in blue), and motion against the first fitted frame.",
+    )
     return [
-        Section("Patlak maps", scan.notes, [Picture.of(_maps(result), "A projection, and one coronal plane of each map.")], made_by=scan.made_by),
+        Section(
+            "Patlak maps",
+            scan.notes,
+            [Picture.of(_maps(result), "A projection, and one coronal plane of each map.")],
+            made_by=scan.made_by,
+        ),
         Section("Input function", pictures=inputs),
-        Section("Patlak plots", [straight], lines, [result.tables["kinetics"]] if "kinetics" in result.tables else []),
+        Section(
+            "Patlak plots",
+            [straight],
+            lines,
+            [result.tables["kinetics"]] if "kinetics" in result.tables else [],
+        ),
         Section("Frames", pictures=[timing], tables=[result.tables["frames"]]),
     ]

@@ -13,7 +13,9 @@ from shortpet.report.views import outline, projections
 
 
 def measure_section(volume: Volume, segments: Segments, tables: Sequence[Table]) -> Section:
-    picture = Picture.of(projections({"Maximum projection": volume}, segments), "The segments on the measured image.")
+    picture = Picture.of(
+        projections({"Maximum projection": volume}, segments), "The segments on the measured image."
+    )
     return Section("Measures", volume.scan.notes, [picture], tables, volume.scan.made_by)
 
 
@@ -23,5 +25,14 @@ def percist_section(visits: Sequence[ReadVisit], verdict: str, tables: Sequence[
     for axes, visit in zip(figure.axes, visits, strict=False):
         marked = replace(visit.lesions, items=[*visit.lesions, visit.reference.segment])
         outline(axes, segments_on(marked, visit.sul.geometry))
-    picture = Picture.of(figure, "Lesions and reference region at each visit, in one window. Check that the reference lies in healthy tissue.")
-    return Section("Response", [verdict], [picture], tables, visits[1].summary.made_by or visits[0].summary.made_by)
+    picture = Picture.of(
+        figure,
+        "Lesions and reference region at each visit, in one window. Check that the reference lies in healthy tissue.",
+    )
+    return Section(
+        "Response",
+        [verdict],
+        [picture],
+        tables,
+        visits[1].summary.made_by or visits[0].summary.made_by,
+    )

@@ -33,10 +33,16 @@ def _details(found: Found) -> Iterator[tuple[str, str]]:
         sizes = " x ".join(f"{size:.3g}" for size in grid.spacing[::-1])
         yield "grid", f"{' x '.join(map(str, grid.shape[::-1]))} voxels of {sizes} mm"
         yield "unit", image.unit.value if image else stored.unit or _MISSING
-        yield "tracer", ", ".join(filter(None, (scan.tracer, scan.nuclide))) or f"{_MISSING}; F-18 FDG is assumed"
+        yield (
+            "tracer",
+            ", ".join(filter(None, (scan.tracer, scan.nuclide)))
+            or f"{_MISSING}; F-18 FDG is assumed",
+        )
         if timing:
             yield from _timing(timing)
-        yield from ((name, f"{value:<16}({option})") for name, value, option in scan_inputs(scan, timing))
+        yield from (
+            (name, f"{value:<16}({option})") for name, value, option in scan_inputs(scan, timing)
+        )
         if image and image.unit is Unit.BQ_ML:
             yield "SUV factor", _suv_factor(scan, timing)
         yield from (("note", note) for note in scan.notes)
@@ -56,7 +62,9 @@ def _suv_factor(scan: Scan, timing: Timing | None) -> str:
 
 
 def _timing(timing: Timing) -> Iterator[tuple[str, str]]:
-    for number, (start, duration) in enumerate(zip(timing.start_s, timing.duration_s, strict=True), 1):
+    for number, (start, duration) in enumerate(
+        zip(timing.start_s, timing.duration_s, strict=True), 1
+    ):
         text = f"{start.min() / 60:.2f}-{(start + duration).max() / 60:.2f} min"
         if np.ptp(start):
             text += f"; first slice at {start[0] / 60:.2f}, last at {start[-1] / 60:.2f}, {np.median(duration):.0f} s each"

@@ -32,7 +32,9 @@ def learning_curves(manifest: Manifest) -> bytes:
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes = figure.subplots()
     for index, fold in enumerate(manifest.training["folds"]):
-        axes.semilogy(*zip(*fold["curve"], strict=True), marker=".", markersize=2, label=f"fold {index}")
+        axes.semilogy(
+            *zip(*fold["curve"], strict=True), marker=".", markersize=2, label=f"fold {index}"
+        )
     axes.set(xlabel="Step", ylabel="Training loss", title=manifest.name)
     axes.legend(frameon=False)
     stream = io.BytesIO()

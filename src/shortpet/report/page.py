@@ -41,13 +41,21 @@ class Section:
 
 
 def write_report(
-    folder: Path, title: str, sections: Sequence[Section], warnings: Sequence[str], name: str = "report.html"
+    folder: Path,
+    title: str,
+    sections: Sequence[Section],
+    warnings: Sequence[str],
+    name: str = "report.html",
 ) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("shortpet.report", "."), autoescape=True, trim_blocks=True)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("shortpet.report", "."), autoescape=True, trim_blocks=True
+    )
     templates.filters |= {
         "shown": shown,
         "base64": lambda png: base64.b64encode(png).decode(),
-        "filled": lambda table: [c for c in table.columns if any(cell is not None for cell in table[c.name])],
+        "filled": lambda table: [
+            c for c in table.columns if any(cell is not None for cell in table[c.name])
+        ],
     }
     page = templates.get_template("page.html").render(
         title=title, sections=sections, warnings=warnings, version=__version__, max_rows=_MAX_ROWS

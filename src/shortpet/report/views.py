@@ -19,7 +19,9 @@ BLUE, ORANGE, GREY = "#1f6fb2", "#e0701a", "#8a93a0"
 _MOST_LABELS = 30
 
 
-def panels(count: int, height: float, width: float = 11.0, rows: int = 1) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, height: float, width: float = 11.0, rows: int = 1
+) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(width, height), layout="constrained")
     axes = list(figure.subplots(rows, -(-count // rows), squeeze=False).ravel())
     for each in axes:
@@ -29,15 +31,26 @@ def panels(count: int, height: float, width: float = 11.0, rows: int = 1) -> tup
     return figure, axes[:count]
 
 
-def show_plane(axes: Axes, plane: Array, spacing: tuple[float, float], title: str, top: float, signed: bool = False) -> AxesImage:
+def show_plane(
+    axes: Axes,
+    plane: Array,
+    spacing: tuple[float, float],
+    title: str,
+    top: float,
+    signed: bool = False,
+) -> AxesImage:
     """Rows run upwards. Positions on the axes are voxel indices."""
     axes.set_axis_off()
     axes.set_title(title, fontsize=10, parse_math=False)
     colours, low = ("RdBu_r", -top) if signed else ("gray_r", 0)
-    return axes.imshow(plane, colours, vmin=low, vmax=top, origin="lower", aspect=spacing[0] / spacing[1])
+    return axes.imshow(
+        plane, colours, vmin=low, vmax=top, origin="lower", aspect=spacing[0] / spacing[1]
+    )
 
 
-def projections(images: Mapping[str, Volume], segments: Segments | None = None, top: float | None = None) -> Figure:
+def projections(
+    images: Mapping[str, Volume], segments: Segments | None = None, top: float | None = None
+) -> Figure:
     """Maximum projections in one window, with the segments outlined on the first."""
     first = next(iter(images.values()))
     top = top or display_maximum(first)
@@ -60,9 +73,22 @@ def outline(axes: Axes, segments: Segments) -> None:
     shape = np.take(segments.geometry.shape, view.order)
     for segment in (segment for segment in segments if segment.voxel_count):
         box = [segment.box[axis] for axis in view.order]
-        corner = [shape[n] - part.stop if n in view.flips else part.start for n, part in enumerate(box)]
+        corner = [
+            shape[n] - part.stop if n in view.flips else part.start for n, part in enumerate(box)
+        ]
         shadow = np.pad(view.apply(segment.mask).any(axis=1), 1)
-        rows, columns = (np.arange(size) + start - 1 for size, start in zip(shadow.shape, corner[::2], strict=True))
+        rows, columns = (
+            np.arange(size) + start - 1
+            for size, start in zip(shadow.shape, corner[::2], strict=True)
+        )
         axes.contour(columns, rows, shadow, [0.5], colors=ORANGE, linewidths=0.9)
         if len(segments) <= _MOST_LABELS:
-            axes.text(columns[-1], rows.mean(), segment.name[:22], color=BLUE, fontsize=7, va="center", parse_math=False).set_in_layout(False)
+            axes.text(
+                columns[-1],
+                rows.mean(),
+                segment.name[:22],
+                color=BLUE,
+                fontsize=7,
+                va="center",
+                parse_math=False,
+            ).set_in_layout(False)

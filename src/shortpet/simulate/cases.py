@@ -40,7 +40,9 @@ class SimulatedCase:
     def _rng(self, scan: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, scan])
 
-    def dynamic(self, protocol: Protocol = "passes", noise: float = 0.15, motion_mm: float = 0.0) -> list[DynamicSeries]:
+    def dynamic(
+        self, protocol: Protocol = "passes", noise: float = 0.15, motion_mm: float = 0.0
+    ) -> list[DynamicSeries]:
         return scan_dynamic(self.patient, protocol, self.scan, self._rng(1), noise, motion_mm)
 
     @cached_property
@@ -60,7 +62,9 @@ class SimulatedCase:
 
         short, clean = rescan(self._true_static, self.ct, noise, self._rng(3))
         full = add_image_noise(self._rng(2), clean.voxels, _CLINICAL_NOISE, 1.4)
-        timing = clean.timing and replace(clean.timing, duration_s=np.full_like(clean.timing.duration_s, 30))
+        timing = clean.timing and replace(
+            clean.timing, duration_s=np.full_like(clean.timing.duration_s, 30)
+        )
         return replace(short, timing=timing), replace(self._true_static, voxels=full)
 
     @cached_property
@@ -69,7 +73,10 @@ class SimulatedCase:
 
     def treated(self) -> "SimulatedCase":
         """The same patient, with lesions that trap 45% as much."""
-        organs, lesions = self.patient.responses[: len(Tissue)], self.patient.responses[len(Tissue) :]
+        organs, lesions = (
+            self.patient.responses[: len(Tissue)],
+            self.patient.responses[len(Tissue) :],
+        )
         responses = [*organs, *(replace(lesion, uptake=0.45 * lesion.uptake) for lesion in lesions)]
         return SimulatedCase(replace(self.patient, responses=responses), self.scan, (*self.seed, 1))
 
@@ -78,20 +85,32 @@ class SimulatedCase:
 
     def blood(self) -> InputFunction:
         curve = self.patient.blood
-        return replace(curve.scaled(conversion_factor(curve.unit, Unit.BQ_ML, self.scan)), unit=Unit.BQ_ML)
+        return replace(
+            curve.scaled(conversion_factor(curve.unit, Unit.BQ_ML, self.scan)), unit=Unit.BQ_ML
+        )
 
     def lesions(self) -> Segments:
-        masks = [(lesion, lesion.share >= lesion.share.max() / 2) for lesion in self.patient.lesions]
-        items = [Segment.from_mask(f"Lesion {n}", mask, [s.start for s in x.box]) for n, (x, mask) in enumerate(masks, 1)]
+        masks = [
+            (lesion, lesion.share >= lesion.share.max() / 2) for lesion in self.patient.lesions
+        ]
+        items = [
+            Segment.from_mask(f"Lesion {n}", mask, [s.start for s in x.box])
+            for n, (x, mask) in enumerate(masks, 1)
+        ]
         return Segments(self.patient.geometry, items)
 
     def organs(self) -> Segments:
         healthy = ~ndimage.binary_dilation(self.lesions().union())
-        items = [Segment.from_mask(name, (self.patient.labels == tissue) & healthy) for name, tissue in _ORGANS.items()]
+        items = [
+            Segment.from_mask(name, (self.patient.labels == tissue) & healthy)
+            for name, tissue in _ORGANS.items()
+        ]
         return Segments(self.patient.geometry, [item for item in items if item.voxel_count])
 
 
-def sample_case(voxel_mm: float = 4.0, depths_mm: tuple[float, float] = (0.0, 1000.0)) -> SimulatedCase:
+def sample_case(
+    voxel_mm: float = 4.0, depths_mm: tuple[float, float] = (0.0, 1000.0)
+) -> SimulatedCase:
     """The patient of the demo and of the sample-data buttons: lesions from plain to hard."""
     rng = np.random.default_rng(11)
     patient = draw_patient(rng, [voxel_mm] * 3, 0, depths_mm)
@@ -107,5 +126,7 @@ def sample_case(voxel_mm: float = 4.0, depths_mm: tuple[float, float] = (0.0, 10
     ):
         if grid.contains(centre := np.negative(place[::-1])):
             lesion = draw_lesion(rng, grid.shape, grid.spacing, grid.to_index(centre), diameter_mm)
-            patient = patient.with_lesion(lesion, TissueResponse.from_rate_constants(0.25, 0.5, k3, 0.002, 0.06))
+            patient = patient.with_lesion(
+                lesion, TissueResponse.from_rate_constants(0.25, 0.5, k3, 0.002, 0.06)
+            )
     return SimulatedCase(patient, draw_scan(rng), (11,))

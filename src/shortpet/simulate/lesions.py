@@ -21,7 +21,11 @@ class Lesion:
 
 
 def draw_lesion(
-    rng: np.random.Generator, shape: tuple[int, ...], spacing: Array, centre: ArrayLike, diameter_mm: float
+    rng: np.random.Generator,
+    shape: tuple[int, ...],
+    spacing: Array,
+    centre: ArrayLike,
+    diameter_mm: float,
 ) -> Lesion:
     """A bent ellipsoid near the voxel `centre`; a large one may have a dead core."""
     middle = np.asarray(centre) + rng.uniform(-0.5, 0.5, 3)

@@ -64,9 +64,17 @@ class Patient:
             own = lesion.box[0]
             low, high = np.clip([own.start, own.stop], first, stop).tolist()
             share = lesion.share[max(low - own.start, 0) :][: high - low]
-            lesions.append(replace(lesion, box=(slice(low - first, high - first), *lesion.box[1:]), share=share))
+            lesions.append(
+                replace(
+                    lesion, box=(slice(low - first, high - first), *lesion.box[1:]), share=share
+                )
+            )
         box = (slice(first, stop), *(slice(0, size) for size in self.geometry.shape[1:]))
-        cut = {"geometry": self.geometry.cropped(box), "labels": self.labels[box], "texture": self.texture[box]}
+        cut = {
+            "geometry": self.geometry.cropped(box),
+            "labels": self.labels[box],
+            "texture": self.texture[box],
+        }
         return replace(self, lesions=lesions, **cut)  # type: ignore[arg-type]
 
     @cached_property
@@ -129,10 +137,21 @@ def draw_patient(
     labels = draw_labels(rng, axes, steps)
     geometry = Geometry.axial(labels.shape, steps, [-axis[0] for axis in axes[::-1]])
 
-    strength = max(rng.uniform(-0.01, 0.14), 0) * np.array([_TEXTURE.get(t, 1.0) for t in Tissue], np.float32)
-    pattern = sum(w * random_field(rng, labels.shape, steps, mm) for w, mm in ((0.75, 45), (0.55, 18), (0.35, 8)))
+    strength = max(rng.uniform(-0.01, 0.14), 0) * np.array(
+        [_TEXTURE.get(t, 1.0) for t in Tissue], np.float32
+    )
+    pattern = sum(
+        w * random_field(rng, labels.shape, steps, mm)
+        for w, mm in ((0.75, 45), (0.55, 18), (0.35, 8))
+    )
     patient = Patient(
-        geometry, labels, np.exp(strength[labels] * pattern), draw_blood(rng), draw_responses(rng), [], resolution_mm
+        geometry,
+        labels,
+        np.exp(strength[labels] * pattern),
+        draw_blood(rng),
+        draw_responses(rng),
+        [],
+        resolution_mm,
     )
     for site in random_sites(rng, ~np.isin(labels, _NO_LESIONS), lesions):
         lesion = draw_lesion(rng, labels.shape, steps, site, draw_diameter(rng))
@@ -145,7 +164,9 @@ def draw_slab(
 ) -> Patient:
     """A few slices of a random body, on a random grid of 1.5-5.5 mm, for training."""
     in_plane = rng.uniform(1.5, 5.5) if rng.random() < 0.5 else rng.uniform(2.6, 5.5)
-    spacing = np.array([np.clip(in_plane * np.exp(rng.normal(-0.1, 0.3)), 1.5, 5.5), *[in_plane] * 2])
+    spacing = np.array(
+        [np.clip(in_plane * np.exp(rng.normal(-0.1, 0.3)), 1.5, 5.5), *[in_plane] * 2]
+    )
     draw_labels: DrawLabels = anatomy.draw_anatomy
     middle = rng.uniform(20, anatomy.LENGTH_MM) if rng.random() < 0.6 else rng.uniform(400, 640)
     kind = rng.random()

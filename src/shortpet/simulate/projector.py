@@ -33,7 +33,9 @@ class Projector:
         bin_pixels = tof_ps * _MM_PER_PS / 2 / pixel_mm if tof_ps else 2 * radius
         self.time_bins = math.ceil(2 * radius / bin_pixels - 1e-6)
         self.lines = lines * len(angles)
-        self._timing = torch.from_numpy(gaussian_matrix(self.time_bins, 1.9)).to(device, non_blocking=True)
+        self._timing = torch.from_numpy(gaussian_matrix(self.time_bins, 1.9)).to(
+            device, non_blocking=True
+        )
 
         line = across.long() + lines * torch.arange(len(angles), device=device)
         nearer = line * self.time_bins + (along / bin_pixels).long()

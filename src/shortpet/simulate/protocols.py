@@ -43,8 +43,12 @@ def draw_scan(rng: np.random.Generator) -> Scan:
 def pass_timing(slices: int, thickness_mm: float) -> Timing:
     """Thirteen passes of a bed that moves at 4 mm/s, or faster if it must, in turning directions."""
     in_view_s = BED_MM / _BED_SPEED_MM_S
-    upwards = np.linspace(0, min(slices * thickness_mm / _BED_SPEED_MM_S, _PASS_S - in_view_s), slices)
-    start = [_FIRST_PASS_S + n * _PASS_S + (upwards if n % 2 else upwards[::-1]) for n in range(PASSES)]
+    upwards = np.linspace(
+        0, min(slices * thickness_mm / _BED_SPEED_MM_S, _PASS_S - in_view_s), slices
+    )
+    start = [
+        _FIRST_PASS_S + n * _PASS_S + (upwards if n % 2 else upwards[::-1]) for n in range(PASSES)
+    ]
     return Timing(np.array(start), np.full((PASSES, slices), in_view_s))
 
 
@@ -53,7 +57,12 @@ def _back_to_back(durations_s: Array, slices: int) -> Timing:
 
 
 def acquire(
-    patient: Patient, timing: Timing, scan: Scan, rng: np.random.Generator, noise: float, motion_mm: float = 0.0
+    patient: Patient,
+    timing: Timing,
+    scan: Scan,
+    rng: np.random.Generator,
+    noise: float,
+    motion_mm: float = 0.0,
 ) -> DynamicSeries:
     """`noise` is the liver's coefficient of variation in a minute's frame, an hour after injection."""
     frames, grid, shift_mm = [], patient.geometry, np.zeros(3)
@@ -62,20 +71,33 @@ def acquire(
         if motion_mm and start.min() > _FIRST_PASS_S:
             shift_mm = 0.8 * shift_mm + rng.normal(0, motion_mm / 3, 3)
             frame = ndimage.shift(frame, shift_mm / grid.spacing, order=1, mode="nearest")
-        variance = 60 / np.mean(end - start) * decay_correction(start.mean() - 3600, HALF_LIFE_S["F18"])
-        frames.append(add_image_noise(rng, frame, noise * float(np.sqrt(variance)), 1.4) if noise else frame)
+        variance = (
+            60 / np.mean(end - start) * decay_correction(start.mean() - 3600, HALF_LIFE_S["F18"])
+        )
+        frames.append(
+            add_image_noise(rng, frame, noise * float(np.sqrt(variance)), 1.4) if noise else frame
+        )
     return convert(DynamicSeries(frames, grid, Unit.SUV_BW, timing, scan), Unit.BQ_ML)
 
 
 def scan_dynamic(
-    patient: Patient, protocol: Protocol, scan: Scan, rng: np.random.Generator, noise: float = 0.15, motion_mm: float = 0.0
+    patient: Patient,
+    protocol: Protocol,
+    scan: Scan,
+    rng: np.random.Generator,
+    noise: float = 0.15,
+    motion_mm: float = 0.0,
 ) -> list[DynamicSeries]:
     """`passes` is the Ki paper's: six minutes over the heart, then the passes. `total-body` is one bed for 70 min."""
     grid = patient.geometry
     slices, thickness = grid.shape[0], float(grid.spacing[0])
     if protocol == "total-body":
         # A long scanner gathers several times the counts.
-        return [acquire(patient, _back_to_back(TOTAL_BODY_FRAMES_S, slices), scan, rng, noise / 2, motion_mm)]
+        return [
+            acquire(
+                patient, _back_to_back(TOTAL_BODY_FRAMES_S, slices), scan, rng, noise / 2, motion_mm
+            )
+        ]
     heart = bounding_box(patient.labels == Tissue.MYOCARDIUM)[0]
     count = min(round(BED_MM / thickness), slices)
     first = int(np.clip((heart.start + heart.stop - count) // 2, 0, slices - count))

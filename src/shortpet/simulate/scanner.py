@@ -78,13 +78,19 @@ class _Reconstruction:
         self.generator = torch.Generator(device).manual_seed(seed)
         angles = (torch.arange(scanner.angles, device=device) + 0.3) * torch.pi / scanner.angles
         self.projectors = [
-            Projector(shape, float(spacing[1:].mean()), angles[first :: scanner.subsets], scanner.tof_ps)
+            Projector(
+                shape, float(spacing[1:].mean()), angles[first :: scanner.subsets], scanner.tof_ps
+            )
             for first in range(scanner.subsets)
         ]
-        self.detector = [self._gaussian(axis, shape[axis - 1], scanner.modelled_blur_mm) for axis in (1, 2)]
+        self.detector = [
+            self._gaussian(axis, shape[axis - 1], scanner.modelled_blur_mm) for axis in (1, 2)
+        ]
 
     def _gaussian(self, axis: int, size: int, fwhm_mm: float) -> Tensor:
-        return torch.from_numpy(gaussian_matrix(size, fwhm_mm / self.spacing[axis])).to(self.device, non_blocking=True)
+        return torch.from_numpy(gaussian_matrix(size, fwhm_mm / self.spacing[axis])).to(
+            self.device, non_blocking=True
+        )
 
     def _in_plane(self, image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
         planes = (rows @ image.reshape(self.shape[0], -1)).view(*self.shape, -1)
@@ -100,12 +106,17 @@ class _Reconstruction:
         slices = len(activity)
         per_mm = _WATER_PER_MM * np.clip(1 + np.where(ct > 0, 0.5, 1) * ct / 1000, 0, None)
         source, density = (
-            torch.from_numpy(np.reshape(x, (slices, -1)).astype(np.float32)).to(self.device, non_blocking=True).T
+            torch.from_numpy(np.reshape(x, (slices, -1)).astype(np.float32))
+            .to(self.device, non_blocking=True)
+            .T
             for x in (np.maximum(activity, 0) * counts, per_mm * self.spacing[1:].mean())
         )
         step = max(_CHUNK_VOXELS // len(source), 1)
         pairs = [
-            self._osem(source[:, first : first + step].contiguous(), density[:, first : first + step].contiguous())
+            self._osem(
+                source[:, first : first + step].contiguous(),
+                density[:, first : first + step].contiguous(),
+            )
             for first in range(0, slices, step)
         ]
         images = [self._filtered(torch.cat(parts, dim=1)) for parts in zip(*pairs, strict=True)]
@@ -114,7 +125,9 @@ class _Reconstruction:
 
     def _filtered(self, image: Tensor) -> Tensor:
         sizes = (image.shape[1], *self.shape)
-        axial, rows, columns = (self._gaussian(a, size, self.scanner.filter_mm) for a, size in enumerate(sizes))
+        axial, rows, columns = (
+            self._gaussian(a, size, self.scanner.filter_mm) for a, size in enumerate(sizes)
+        )
         return (axial @ self._in_plane(image, rows, columns).T).view(sizes)
 
     def _osem(self, source: Tensor, density: Tensor) -> tuple[Tensor, ...]:
@@ -126,7 +139,9 @@ class _Reconstruction:
             background = self.scanner.background * trues.mean(dim=(0, 1), keepdim=True) + 1e-9
             expected = trues + background
             measured = torch.cat([torch.poisson(expected, self.generator), expected], dim=2)
-            sensitivity = self._detector_blur(projector.back(survival.expand_as(trues).contiguous()), True)
+            sensitivity = self._detector_blur(
+                projector.back(survival.expand_as(trues).contiguous()), True
+            )
             # Dividing through by the survival takes it out of the loop below.
             unattenuated = (background / survival).repeat(1, 1, 2)
             subsets.append((projector, measured, unattenuated, sensitivity.repeat(1, 2)))
@@ -134,5 +149,7 @@ class _Reconstruction:
         for projector, measured, background, sensitivity in subsets * self.scanner.iterations:
             estimate = projector.forward(self._detector_blur(image)).add_(background)
             ratio = torch.div(measured, estimate, out=estimate)
-            image = (image * self._detector_blur(projector.back(ratio), True) / sensitivity).clamp_(min=1e-12)
+            image = (image * self._detector_blur(projector.back(ratio), True) / sensitivity).clamp_(
+                min=1e-12
+            )
         return tuple(image.chunk(2, dim=1))

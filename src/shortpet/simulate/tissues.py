@@ -83,7 +83,8 @@ def draw_responses(rng: np.random.Generator) -> list[TissueResponse]:
             typical,
             uptake=typical.uptake * np.exp(uptake_spread * (0.5 * shared + 0.87 * rng.normal())),
             loss=typical.loss * vary(0.25),
-            free_volume=typical.free_volume * vary(min(_WIDENING * cohort["free_volume_spread"], 0.6)),
+            free_volume=typical.free_volume
+            * vary(min(_WIDENING * cohort["free_volume_spread"], 0.6)),
             exchange=typical.exchange * vary(0.2),
         )
     # Blood glucose competes with FDG, in grey and white matter alike.
@@ -102,7 +103,9 @@ def draw_responses(rng: np.random.Generator) -> list[TissueResponse]:
         Tissue.BLOOD: TissueResponse(0, 0, 0, 1, 1),
         Tissue.SKIN: TissueResponse(0.002 * vary(0.4), 0.01, 0.15 * vary(0.3), 0.15, 0.02),
         Tissue.FLUID: TissueResponse(0.001 * vary(0.6), 0, 0.05 * vary(0.5), 0.06, 0),
-        Tissue.MYOCARDIUM: TissueResponse(heart, 0.002, 0.4 * vary(0.2), 0.9, rng.uniform(0.2, 0.5)),
+        Tissue.MYOCARDIUM: TissueResponse(
+            heart, 0.002, 0.4 * vary(0.2), 0.9, rng.uniform(0.2, 0.5)
+        ),
         Tissue.URINE: TissueResponse(0.02 * vary(0.6), 0.02, 2.0 * vary(0.6), 0.15, 0),
         Tissue.BLADDER: TissueResponse(0.11 * vary(0.7), rng.uniform(0, 0.01), 0, 1, 0),
     }

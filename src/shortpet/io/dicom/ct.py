@@ -1,12 +1,12 @@
 """CT series."""
 
-from shortpet.core.scan import Scan
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from shortpet.core.errors import InputError
+from shortpet.core.scan import Scan
 from shortpet.core.units import Unit
 from shortpet.core.volume import Volume
 from shortpet.io.dicom.slices import Series, find_series, listing, preferred
@@ -29,4 +29,9 @@ def read_ct_series(path: Path, wanted: Sequence[str]) -> Volume:
             raise InputError(f"It holds several CTs: {listing(found)}. Choose with --series.")
         slices = found[0].slices
         order, geometry = arrange(slices, np.zeros(len(slices)))
-        return Volume(frames_of(slices, order, geometry)[0][:], geometry, Unit.HU, Scan(origin=slices[0].origin()))
+        return Volume(
+            frames_of(slices, order, geometry)[0][:],
+            geometry,
+            Unit.HU,
+            Scan(origin=slices[0].origin()),
+        )

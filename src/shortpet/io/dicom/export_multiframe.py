@@ -1,8 +1,7 @@
 """Parametric Maps and Segmentations, through highdicom."""
 
-from itertools import product
-from shortpet.io.dicom.export_pet import INHERITED
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from shortpet.core.segments import Segment, Segments
 from shortpet.core.volume import Volume
 from shortpet.imaging.resample import segments_on
 from shortpet.imaging.smoothing import finite
-from shortpet.io.dicom.export_pet import derivation, slice_headers
+from shortpet.io.dicom.export_pet import INHERITED, derivation, slice_headers
 from shortpet.io.dicom.pet import UNIT_CODES
 from shortpet.version import __version__
 
@@ -41,7 +40,9 @@ def _new_object(volume: Volume, sources: Sequence[Dataset], series_number: int) 
     }
 
 
-def _placed(values: Any, volume: Volume, arguments: dict[str, Any], **options: Any) -> highdicom.Volume:
+def _placed(
+    values: Any, volume: Volume, arguments: dict[str, Any], **options: Any
+) -> highdicom.Volume:
     affine = (LPS_TO_RAS @ volume.geometry.ijk_to_ras)[:, [2, 1, 0, 3]]
     frame = arguments["source_images"][0].FrameOfReferenceUID
     try:
@@ -89,7 +90,9 @@ def write_seg(path: Path, segments: Segments, volume: Volume, sources: Sequence[
     """On the grid of `volume`, the image that they belong to."""
     placed = segments_on(segments, volume.geometry)
     if not placed.items:
-        raise InputError("A DICOM segmentation needs a segment, and there is none. Write .seg.nrrd.")
+        raise InputError(
+            "A DICOM segmentation needs a segment, and there is none. Write .seg.nrrd."
+        )
     arguments, (layers, places) = _new_object(volume, sources, 9200), placed.layers()
     numbers = list(range(1, len(placed) + 1))
     if len(layers) == 1:

@@ -22,7 +22,11 @@ INHERITED = (
     "PatientName", "PatientID", "PatientBirthDate", "StudyDate", "StudyTime", "StudyID",
     "AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator",
 )  # fmt: skip
-_NUCLIDE_CODES = {"F18": ("77004003", "^18^Fluorine"), "Ga68": ("35337001", "^68^Gallium"), "C11": ("40565003", "^11^Carbon")}
+_NUCLIDE_CODES = {
+    "F18": ("77004003", "^18^Fluorine"),
+    "Ga68": ("35337001", "^68^Gallium"),
+    "C11": ("40565003", "^11^Carbon"),
+}
 _FIRST_SERIES_NUMBER = 9000
 
 
@@ -92,11 +96,18 @@ def _describe_grid(series: Dataset, volume: Volume) -> None:
     grid = volume.geometry
     directions = LPS_TO_RAS[:3, :3] @ grid.steps / grid.spacing
     series.NumberOfSlices, series.Rows, series.Columns = grid.shape
-    series.ImageOrientationPatient = [_decimal(x) for x in directions[:, [2, 1]].T.ravel().round(10)]
+    series.ImageOrientationPatient = [
+        _decimal(x) for x in directions[:, [2, 1]].T.ravel().round(10)
+    ]
     series.PixelSpacing = [_decimal(size) for size in grid.spacing[1:]]
     series.SliceThickness = _decimal(grid.spacing[0])
     series.SamplesPerPixel, series.PhotometricInterpretation = 1, "MONOCHROME2"
-    series.BitsAllocated, series.BitsStored, series.HighBit, series.PixelRepresentation = 16, 16, 15, 1
+    series.BitsAllocated, series.BitsStored, series.HighBit, series.PixelRepresentation = (
+        16,
+        16,
+        15,
+        1,
+    )
 
 
 def slice_headers(volume: Volume, source: Dataset | None) -> list[Dataset]:
@@ -116,11 +127,19 @@ def slice_headers(volume: Volume, source: Dataset | None) -> list[Dataset]:
         header.ImagePositionPatient = [_decimal(x) for x in position.round(6)]
         offset_s = duration_s = 0.0
         if timing := volume.timing:
-            offset_s, duration_s = timing.start_s[0, k] - timing.start_s.min(), timing.duration_s[0, k]
+            offset_s, duration_s = (
+                timing.start_s[0, k] - timing.start_s.min(),
+                timing.duration_s[0, k],
+            )
         acquired = start + timedelta(seconds=float(offset_s))
-        header.AcquisitionDate, header.AcquisitionTime = f"{acquired:%Y%m%d}", f"{acquired:%H%M%S.%f}"
+        header.AcquisitionDate, header.AcquisitionTime = (
+            f"{acquired:%Y%m%d}",
+            f"{acquired:%H%M%S.%f}",
+        )
         header.ActualFrameDuration = round(1000 * duration_s)
-        header.FrameReferenceTime = _decimal(1000 * (offset_s + decay_weighted_middle(duration_s, half_life_s)))
+        header.FrameReferenceTime = _decimal(
+            1000 * (offset_s + decay_weighted_middle(duration_s, half_life_s))
+        )
         headers.append(header)
     return headers
 
@@ -129,9 +148,13 @@ def _units(volume: Volume) -> tuple[dict[str, str], float]:
     """The attributes that state the unit, and the factor from the volume's values to it."""
     scan, timing = volume.scan, volume.timing
     if not volume.unit.is_activity:
-        raise InputError(f"A PET series cannot hold {volume.unit.value}. Write a .dcm parametric map.")
+        raise InputError(
+            f"A PET series cannot hold {volume.unit.value}. Write a .dcm parametric map."
+        )
     # Bq/mL at the scan's start is the one form from which every viewer computes SUV.
-    if volume.unit is Unit.BQ_ML or (volume.unit is Unit.SUV_BW and scan.dose_mbq and scan.weight_kg and timing):
+    if volume.unit is Unit.BQ_ML or (
+        volume.unit is Unit.SUV_BW and scan.dose_mbq and scan.weight_kg and timing
+    ):
         scan.require_decay_correction()
         factor = conversion_factor(volume.unit, Unit.BQ_ML, scan)
         if not (timing and scan.half_life_s):
@@ -139,7 +162,11 @@ def _units(volume: Volume) -> tuple[dict[str, str], float]:
         decay = float(decay_correction(timing.start_s.min(), scan.half_life_s))
         return {"Units": "BQML", "DecayCorrection": "START"}, factor / decay
     kind = next(name for name, unit in SUV_TYPES.items() if unit is volume.unit)
-    return {"Units": "CM2ML" if kind == "BSA" else "GML", "SUVType": kind, "DecayCorrection": "START"}, 1.0
+    return {
+        "Units": "CM2ML" if kind == "BSA" else "GML",
+        "SUVType": kind,
+        "DecayCorrection": "START",
+    }, 1.0
 
 
 def write_pet_series(folder: Path, volume: Volume, source: Dataset | None) -> None:
@@ -151,6 +178,10 @@ def write_pet_series(folder: Path, volume: Volume, source: Dataset | None) -> No
     for header, plane in zip(slice_headers(volume, source), voxels, strict=True):
         header.update(attributes)
         step = float(np.abs(plane).max()) / 32767 or 1.0
-        header.RescaleSlope, header.RescaleIntercept, header.DecayFactor = _decimal(step * factor), "0", "1"
+        header.RescaleSlope, header.RescaleIntercept, header.DecayFactor = (
+            _decimal(step * factor),
+            "0",
+            "1",
+        )
         header.add_new("PixelData", "OW", np.rint(plane / step).astype("<i2").tobytes())
         header.save_as(folder / f"{header.InstanceNumber:05}.dcm", enforce_file_format=True)

@@ -22,10 +22,14 @@ def frame_groups(dataset: Dataset) -> list[list[Dataset]]:
     def items(group: Dataset) -> Iterator[Dataset]:
         return (element.value[0] for element in group if element.VR == "SQ" and element.value)
 
-    shared = [item for group in dataset.get("SharedFunctionalGroupsSequence", ()) for item in items(group)]
+    shared = [
+        item for group in dataset.get("SharedFunctionalGroupsSequence", ()) for item in items(group)
+    ]
     frames = dataset.PerFrameFunctionalGroupsSequence
     if not len(frames) == int(dataset.NumberOfFrames) <= MAX_FRAMES:
-        raise InputError(f"It describes {len(frames)} of its {dataset.NumberOfFrames} frames. Export it again.")
+        raise InputError(
+            f"It describes {len(frames)} of its {dataset.NumberOfFrames} frames. Export it again."
+        )
     return [[*items(group), *shared, dataset] for group in frames]
 
 

@@ -1,6 +1,5 @@
 """PET series: which ones count, and what their values mean."""
 
-from pydicom.uid import ParametricMapStorage
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydicom.uid import ParametricMapStorage
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
@@ -63,7 +63,9 @@ def is_pet_volume(series: Series) -> bool:
     kinds = {*(series.first.get("SeriesType") or ()), *(series.first.get("ImageType") or ())}
     placed = series.first.get("ImagePositionPatient")
     is_map = series.first.get("SOPClassUID") == ParametricMapStorage
-    return (series.modality == "PT" or is_map) and bool(placed) and not kinds & {"REPROJECTION", "MIP"}
+    return (
+        (series.modality == "PT" or is_map) and bool(placed) and not kinds & {"REPROJECTION", "MIP"}
+    )
 
 
 def read_pet_series(paths: Sequence[Path], wanted: Sequence[str], single: bool) -> list[StoredPet]:
@@ -82,7 +84,9 @@ def chosen_series(paths: Sequence[Path], wanted: Sequence[str], single: bool) ->
         # A wanted series that is not here may be the CT or segmentation in another folder.
         missing = set(wanted) - {name for s in everything for name in (s.number, s.uid)}
         if missing and (chosen is found or not single):
-            raise InputError(f"There is no series {', '.join(missing)}. The PET here: {listing(found)}.")
+            raise InputError(
+                f"There is no series {', '.join(missing)}. The PET here: {listing(found)}."
+            )
         if chosen is found:
             chosen = [s for s in found if attenuation_corrected(s.first) is not False] or found
         found = chosen

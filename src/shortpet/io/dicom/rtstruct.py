@@ -24,7 +24,12 @@ def read_rtstruct(file: Slice, target: Geometry) -> Segments:
         }
         thickness = _plane_spacing([contour for roi in drawn.values() for contour in roi])
         segments = [
-            _filled(str(roi.get("ROIName") or roi.ROINumber), drawn.get(roi.ROINumber, []), thickness, target)
+            _filled(
+                str(roi.get("ROIName") or roi.ROINumber),
+                drawn.get(roi.ROINumber, []),
+                thickness,
+                target,
+            )
             for roi in dataset.StructureSetROISequence
         ]
     return Segments(target, segments)

@@ -21,7 +21,11 @@ def _lattice(frames: Sequence[Slice], image_grid: Geometry | None) -> tuple[Arra
     height = positions @ normal
     gaps = np.diff(np.sort(height))
     gaps = gaps[gaps > 0.05]
-    stated = [frames[0].get("SpacingBetweenSlices"), image_grid and image_grid.spacing[0], frames[0].get("SliceThickness")]
+    stated = [
+        frames[0].get("SpacingBetweenSlices"),
+        image_grid and image_grid.spacing[0],
+        frames[0].get("SliceThickness"),
+    ]
     for step in [*(abs(float(s)) for s in stated if s), *gaps[np.argsort(gaps)[:1]]]:
         fits = np.abs(gaps / step - np.maximum(np.rint(gaps / step), 1)).max(initial=0) < 0.1
         if fits:
@@ -37,7 +41,9 @@ def read_seg(frames: Sequence[Slice], image_grid: Geometry | None) -> Segments:
     with reading(first.path, "a DICOM segmentation"):
         levels, grid = _lattice(frames, image_grid)
         kind = first.get("SegmentationType")
-        half = float(first.get("MaximumFractionalValue") or 255) / 2 if kind == "FRACTIONAL" else 0.5
+        half = (
+            float(first.get("MaximumFractionalValue") or 255) / 2 if kind == "FRACTIONAL" else 0.5
+        )
         planes: dict[int, dict[int, Array]] = defaultdict(dict)
         for frame, level in zip(frames, levels, strict=True):
             stored = frame.pixels()[0]
@@ -52,7 +58,9 @@ def read_seg(frames: Sequence[Slice], image_grid: Geometry | None) -> Segments:
                 name = str(item.get("SegmentLabel") or number)
                 organ = item.get("AnatomicRegionSequence")
                 segment = _stacked(name, planes[number], grid)
-                segments.append(replace(segment, category=str(organ[0].CodeMeaning) if organ else None))
+                segments.append(
+                    replace(segment, category=str(organ[0].CodeMeaning) if organ else None)
+                )
         return Segments(grid, segments)
 
 

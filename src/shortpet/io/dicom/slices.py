@@ -69,7 +69,9 @@ class Slice:
 
     def origin(self) -> tuple[str | None, str | None]:
         values = self.get("PatientID"), self.get("FrameOfReferenceUID")
-        patient, frame = (value and hashlib.sha256(str(value).encode()).hexdigest() for value in values)
+        patient, frame = (
+            value and hashlib.sha256(str(value).encode()).hexdigest() for value in values
+        )
         return patient, frame
 
     def private(self, tag: int, creator: str) -> str | None:
@@ -96,7 +98,11 @@ class Slice:
         """Read anew each time, since a total-body study need not fit in memory."""
         syntax = self.dataset.file_meta.TransferSyntaxUID
         element = self.dataset.get_item("PixelData", keep_deferred=True)
-        if syntax in _PLAIN and self.get("BitsAllocated") == self.get("BitsStored") == 16 and isinstance(element, RawDataElement):
+        if (
+            syntax in _PLAIN
+            and self.get("BitsAllocated") == self.get("BitsStored") == 16
+            and isinstance(element, RawDataElement)
+        ):
             dtype = "<i2" if self.get("PixelRepresentation") else "<u2"
             return np.fromfile(self.path, dtype, element.length // 2, offset=element.value_tell)
         return FramePixels(pydicom.dcmread(self.path)).values
@@ -123,7 +129,9 @@ class Series:
         return str(self.first.get("SeriesInstanceUID"))
 
     def __str__(self) -> str:
-        return f"series {self.number or self.uid} ({self.first.get('SeriesDescription') or 'unnamed'})"
+        return (
+            f"series {self.number or self.uid} ({self.first.get('SeriesDescription') or 'unnamed'})"
+        )
 
 
 def _files(path: Path) -> Iterator[Path]:
@@ -166,7 +174,9 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
             f"{', '.join(map(str, paths))}: There is no DICOM here. "
             "Give a DICOM folder, or a .nii, .nii.gz or .nrrd file."
         )
-    series = [Series([item for planes in files.values() for item in planes]) for files in found.values()]
+    series = [
+        Series([item for planes in files.values() for item in planes]) for files in found.values()
+    ]
     return sorted(series, key=lambda s: (len(s.number), s.number, s.uid))
 
 

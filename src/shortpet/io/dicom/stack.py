@@ -21,18 +21,28 @@ def _numbers(slices: Sequence[Slice], keyword: str) -> Array:
 
 def positions_of(slices: Sequence[Slice]) -> tuple[Array, Array]:
     """Each slice's LPS position, and the normal that they share."""
-    orientation, spacing = _numbers(slices, "ImageOrientationPatient"), _numbers(slices, "PixelSpacing")
+    orientation, spacing = (
+        _numbers(slices, "ImageOrientationPatient"),
+        _numbers(slices, "PixelSpacing"),
+    )
     sizes = {(item.require("Rows"), item.require("Columns")) for item in slices}
     if len(sizes) > 1 or np.ptp(np.hstack([orientation, spacing]), axis=0).max() > 1e-3:
         raise InputError("Its slices differ in size or orientation. Export one reconstruction.")
-    return _numbers(slices, "ImagePositionPatient"), np.cross(orientation[0, :3], orientation[0, 3:])
+    return _numbers(slices, "ImagePositionPatient"), np.cross(
+        orientation[0, :3], orientation[0, 3:]
+    )
 
 
 def plane_geometry(first: Slice, slices: int, step: Array, origin: Array) -> Geometry:
     """The grid of planes like `first`, from `origin` by `step`, both in LPS."""
-    in_plane = _numbers([first], "ImageOrientationPatient").reshape(2, 3).T * _numbers([first], "PixelSpacing")[0, ::-1]
+    in_plane = (
+        _numbers([first], "ImageOrientationPatient").reshape(2, 3).T
+        * _numbers([first], "PixelSpacing")[0, ::-1]
+    )
     ijk_to_lps = np.vstack([np.column_stack([in_plane, step, origin]), [0, 0, 0, 1]])
-    return Geometry((slices, first.require("Rows"), first.require("Columns")), LPS_TO_RAS @ ijk_to_lps)
+    return Geometry(
+        (slices, first.require("Rows"), first.require("Columns")), LPS_TO_RAS @ ijk_to_lps
+    )
 
 
 def arrange(slices: Sequence[Slice], time_s: Array) -> tuple[Array, Geometry]:
@@ -55,7 +65,10 @@ def arrange(slices: Sequence[Slice], time_s: Array) -> tuple[Array, Geometry]:
 
     step = _slice_step(positions[order[0]], normal, slices[0])
     geometry = plane_geometry(slices[0], len(repeats), step, positions[order[0, 0]])
-    if np.abs(positions[order] - positions[order[0]]).max() > _GAP_TOLERANCE * geometry.spacing.min():
+    if (
+        np.abs(positions[order] - positions[order[0]]).max()
+        > _GAP_TOLERANCE * geometry.spacing.min()
+    ):
         raise InputError("Its frames are shifted against each other. Export one series a frame.")
     return order, geometry
 

@@ -40,7 +40,13 @@ def _seconds(day: str, clock: str) -> float:
     try:
         time = TM(clock.strip().replace(":", ""))
         days = (DA(day.strip()) - date(2000, 1, 1)).days if day else 0
-        return float(days * DAY_S + time.hour * 3600 + time.minute * 60 + time.second + time.microsecond / 1e6)
+        return float(
+            days * DAY_S
+            + time.hour * 3600
+            + time.minute * 60
+            + time.second
+            + time.microsecond / 1e6
+        )
     except (ValueError, TypeError, AttributeError):
         raise InputError(f"{day}{clock} is not a DICOM date and time. Correct the file.") from None
 
@@ -55,7 +61,9 @@ def _moment(day: Any, clock: Any, use_dates: bool) -> float:
     return _seconds(str(day or "") if use_dates else "", str(clock)) if clock else np.nan
 
 
-def read_times(slices: Sequence[Slice], drug: Any, half_life_s: float, corrected_to_start: bool) -> SeriesTimes | None:
+def read_times(
+    slices: Sequence[Slice], drug: Any, half_life_s: float, corrected_to_start: bool
+) -> SeriesTimes | None:
     """None if the series has no time at all. `drug` is the radiopharmaceutical's item."""
     use_dates = half_life_s > _SHORT_LIVED_S
 
@@ -79,25 +87,45 @@ def read_times(slices: Sequence[Slice], drug: Any, half_life_s: float, corrected
         return moments if use_dates else wrapped(moments, acquired[0] - DAY_S / 2)
 
     acquired, series = near(acquired), near(series)
-    duration = np.array([float(s.get("FrameAcquisitionDuration") or s.get("ActualFrameDuration") or 0) for s in slices]) / 1000
+    duration = (
+        np.array(
+            [
+                float(s.get("FrameAcquisitionDuration") or s.get("ActualFrameDuration") or 0)
+                for s in slices
+            ]
+        )
+        / 1000
+    )
     offsets = _start_offsets(slices, duration, half_life_s)
-    candidates = {"DecayCorrectionDateTime": near(each([_split(s.get("DecayCorrectionDateTime")) for s in slices]))}
+    candidates = {
+        "DecayCorrectionDateTime": near(
+            each([_split(s.get("DecayCorrectionDateTime")) for s in slices])
+        )
+    }
     for name, tag, creator in _PRIVATE_REFERENCES:
         candidates[name] = near(each([_split(s.private(tag, creator)) for s in slices]))
     if not (series > acquired.min() + 1).any() and not slices[0].get("DecayCorrectionDateTime"):
         candidates["the series time"] = series
     # Some vendors give every bed one AcquisitionTime, and only FrameReferenceTime moves.
     offsets_are_finer = len(np.unique(offsets.round())) > len(np.unique(acquired.round()))
-    earliest = np.array([offsets[acquired == time].min() for time in acquired]) if offsets_are_finer else offsets
+    earliest = (
+        np.array([offsets[acquired == time].min() for time in acquired])
+        if offsets_are_finer
+        else offsets
+    )
     if not offsets_are_finer or len(np.unique(acquired)) > 1 or "the series time" not in candidates:
         candidates["acquisition time less FrameReferenceTime"] = acquired - earliest
     usable = {name: times for name, times in candidates.items() if np.isfinite(times).all()}
-    source, reference = next(iter(usable.items()), ("the first acquisition time", np.full(len(slices), acquired.min())))
+    source, reference = next(
+        iter(usable.items()), ("the first acquisition time", np.full(len(slices), acquired.min()))
+    )
     if corrected_to_start:
         _warn_of_disagreement(usable, source, half_life_s)
     start = acquired
     if offsets_are_finer and np.isfinite(offsets).all():
-        start = reference + offsets if len(np.unique(acquired)) == 1 else acquired - earliest + offsets
+        start = (
+            reference + offsets if len(np.unique(acquired)) == 1 else acquired - earliest + offsets
+        )
     return SeriesTimes(start, duration, _injection(drug, start.min(), use_dates), reference, source)
 
 
@@ -115,7 +143,9 @@ def _warn_of_disagreement(candidates: dict[str, Array], chosen: str, half_life_s
     for name, times in candidates.items():
         change = 2 ** (np.abs(times - candidates[chosen]).max() / half_life_s) - 1
         if change > 0.01:
-            warn(f"Decay correction was taken to refer to {chosen}; {name} would change SUV by {change:.1%}.")
+            warn(
+                f"Decay correction was taken to refer to {chosen}; {name} would change SUV by {change:.1%}."
+            )
 
 
 def _injection(drug: Any, scan_start_s: float, use_dates: bool) -> float | None:

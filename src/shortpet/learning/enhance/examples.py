@@ -11,7 +11,7 @@ from shortpet.core.arrays import Array
 from shortpet.imaging.smoothing import smooth
 from shortpet.learning.cache import CachedCase
 from shortpet.learning.ct import AIR_HU
-from shortpet.learning.enhance.scaling import scale_ct, scale_pet, voxel_sizes
+from shortpet.learning.enhance.scaling import pet_inputs, scale_ct, scale_pet
 from shortpet.learning.examples import cut_blocks
 from shortpet.learning.recipes import Recipe
 from shortpet.learning.slices import mirrored
@@ -26,7 +26,8 @@ _SLICES = 32
 _BODY_SUV = 0.2
 _CLINICAL_NOISE = 0.13
 """A scan this clean is left as it is."""
-_LESION_WEIGHT = 4.0
+_LESION_WEIGHT = 5.0
+_RELATIVE_ABOVE_SUV = 7.0
 _PAPER_NOISE = (0.5, 0.65)
 
 
@@ -68,7 +69,9 @@ class EnhanceExamples:
         images.setdefault("ct", np.where(images["pet"] > _BODY_SUV, 0, AIR_HU).astype(np.float32))
         side = self.recipe.patch
         if not self.recipe.augment:
-            images = {name: _padded(x, side, AIR_HU if name == "ct" else 0) for name, x in images.items()}
+            images = {
+                name: _padded(x, side, AIR_HU if name == "ct" else 0) for name, x in images.items()
+            }
         elif "short" not in images:
             zoom = np.clip(spacing[1] / rng.uniform(2, 5.5), 1, 2) if rng.random() < 0.5 else 1.0
             gain = np.float32(np.exp(rng.normal(0.2, 0.45)))
@@ -90,10 +93,13 @@ class EnhanceExamples:
             # A CT may not reach every part of the PET.
             ct = np.full_like(ct, AIR_HU)
         # The weight depends on the short scan, not on the target: that keeps the result unbiased.
-        level = np.maximum(smooth(short, drawn.spacing, 8), 0) + 0.5
-        weight = (1 + _LESION_WEIGHT * drawn.lesions) / level / (noise + 0.2)
+        heat = smooth(short, drawn.spacing, 8) / _RELATIVE_ABOVE_SUV
+        weight = (1 + _LESION_WEIGHT * drawn.lesions) / (1 + heat**2) / (noise + 0.2)
         scaling = self.recipe.scaling
-        images = {"pet": scale_pet(short, scaling), "ct": scale_ct(ct, scaling), **voxel_sizes(drawn.spacing)}
+        images = {
+            **pet_inputs(short, drawn.spacing, self.recipe.inputs, scaling),
+            "ct": scale_ct(ct, scaling),
+        }
         stack = [*(images[name] for name in self.recipe.inputs), scale_pet(full, scaling), weight]
         body = full > _BODY_SUV
         blocks = int(np.clip(round(2 * body.any(axis=0).sum() / self.recipe.patch**2), 1, 3))
@@ -116,7 +122,9 @@ class EnhanceExamples:
             full, grain = slab.suv, rng.uniform(0.5, 2.4)
             short = add_image_noise(rng, full, noise, grain, rng.uniform(0.9, 1.6), rng.random())
         else:
-            short, full = scanner.scan(slab.suv, slab.ct, slab.spacing, noise, rng, device=str(device))
+            short, full = scanner.scan(
+                slab.suv, slab.ct, slab.spacing, noise, rng, device=str(device)
+            )
         kept = min((_CLINICAL_NOISE / noise) ** 2.5, 1) if self.recipe.augment else 0
         return short, full + np.float32(kept) * (short - full), noise
 
@@ -139,18 +147,22 @@ def _add_lesions(rng: np.random.Generator, slab: Slab) -> None:
     body = slab.suv > _BODY_SUV
     litres = body.sum() * slab.spacing.prod() / 1e6
     resolution = rng.uniform(2, 7)
-    for site in random_sites(rng, body, rng.poisson(rng.uniform(0, 2.2) * litres)):
+    for site in random_sites(rng, body, rng.poisson(rng.uniform(0, 4) * litres)):
         lesion = draw_lesion(rng, body.shape, slab.spacing, site, draw_diameter(rng))
         kind = rng.random()
         if kind < 0.07:
             peak = log_uniform(rng, 15, 130)
         else:
-            peak = slab.suv[tuple(site)] + (rng.uniform(2.5, 11) if kind < 0.72 else log_uniform(rng, 0.7, 20))
+            peak = slab.suv[tuple(site)] + (
+                rng.uniform(2.5, 11) if kind < 0.72 else log_uniform(rng, 0.7, 20)
+            )
         if rng.random() < 0.25:
             slab.ct[lesion.box] += lesion.share * (rng.uniform(20, 60) - slab.ct[lesion.box])
         planted = plant(slab.suv, slab.spacing, lesion, peak, resolution)
         if lesion.diameter_mm < 30:
             region = slab.lesions[planted.box]
             # Small lesions have few voxels to speak for them. Faint ones must not be guessed at.
-            importance = np.clip(40 / planted.share.sum(), 0.4, 1.5) * np.clip(peak / 5, 0.3, 1) ** 2
+            importance = (
+                np.clip(40 / planted.share.sum(), 0.4, 1.5) * np.clip(peak / 5, 0.3, 1) ** 2
+            )
             np.maximum(region, importance * np.minimum(2 * planted.share, 1), out=region)

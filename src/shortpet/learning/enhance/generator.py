@@ -1,10 +1,13 @@
 """pix2pixHD's coarse-to-fine generator, at the paper's size or compact."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
+
+_DECISIVENESS = 4.0
 
 
 def halved(images: Tensor) -> Tensor:
@@ -22,6 +25,8 @@ class Generator(nn.Module):
 
     `residual` makes the variant for absolute uptake. It returns a correction to the input, has
     neither instance norm nor tanh, which hide or squash SUV, and keeps detail through skips.
+    With `blend`, the channels of the slice as it is and smoothed, it also chooses their mixture
+    in each voxel, so that leaving a clean scan alone and smoothing a noisy one are both easy.
     """
 
     def __init__(
@@ -34,9 +39,10 @@ class Generator(nn.Module):
         coarse_blocks: int = 9,
         max_width: int = 1024,
         residual: bool = False,
+        blend: Sequence[int] = (),
     ) -> None:
         super().__init__()
-        self.residual = residual
+        self.residual, self.blend = residual, list(blend)
         self.stride = 2 ** (coarse_reductions + 1)
         outer = 3 if residual else 7
         widths = [min(2 * width << level, max_width) for level in range(coarse_reductions + 1)]
@@ -48,7 +54,7 @@ class Generator(nn.Module):
         self.fine_down = self._layer(width, widths[0], stride=2)
         self.fine_blocks = self._blocks(widths[0], fine_blocks)
         self.fine_up = self._up(widths[0], width)
-        last = self._convolution(width, 1, outer)
+        last = self._convolution(width, 1 + len(blend), outer)
         if residual:
             self.fine_stem.extend(self._layer(width, width))
             self.head = nn.Sequential(*self._layer(width, width), last)
@@ -103,7 +109,14 @@ class Generator(nn.Module):
         detail = self.fine_stem(images)
         fine = self.fine_up(self.fine_blocks(self.fine_down(detail) + coarse))
         output: Tensor = self.head(self._joined(fine, detail))
-        return output
+        if not self.blend:
+            return output
+        # As planes, since torch is slow across a few interleaved channels.
+        output, versions = output.float().contiguous(), images[:, self.blend].contiguous()
+        mixed = ((_DECISIVENESS * output[:, 1:]).softmax(dim=1) * versions.sinh()).sum(
+            dim=1, keepdim=True
+        )
+        return mixed.asinh() - versions[:, :1] + output[:, :1]
 
     def _joined(self, features: Tensor, skipped: Tensor) -> Tensor:
         return features.add_(skipped) if self.residual else features

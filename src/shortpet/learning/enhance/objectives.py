@@ -80,7 +80,9 @@ class Adversarial(Objective):
                 generator_loss += _FEATURE_MATCHING_WEIGHT * matching.sum() / _DISCRIMINATORS
                 discriminator_loss = discriminator_loss + (fake**2 + (real - 1) ** 2).mean() / 2
                 pairs = halved(pairs)
-        torch.autograd.backward(generator_loss, inputs=[*self.network.parameters()], retain_graph=True)
+        torch.autograd.backward(
+            generator_loss, inputs=[*self.network.parameters()], retain_graph=True
+        )
         torch.autograd.backward(discriminator_loss, inputs=[*self.discriminators.parameters()])
         # The adversarial losses do not fall as the images improve; this does.
         return l1_loss(made, target)

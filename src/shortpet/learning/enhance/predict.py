@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shortpet.core.arrays import bounding_box, grown
 from shortpet.core.errors import InputError, warn
 from shortpet.core.progress import Progress, silent
 from shortpet.core.volume import Volume
@@ -15,9 +16,15 @@ from shortpet.io.bundle import Model, open_model
 from shortpet.learning.ct import ct_on
 from shortpet.learning.devices import choose_device
 from shortpet.learning.domain import admit
-from shortpet.learning.enhance.scaling import restored_suv, scale_ct, scale_pet, voxel_sizes
+from shortpet.learning.enhance.scaling import (
+    pet_inputs,
+    restored_suv,
+    scale_ct,
+)
 from shortpet.learning.networks import load_folds
 from shortpet.learning.slices import run_on_body
+
+_MARGIN_MM = 24.0
 
 
 def enhance(
@@ -35,24 +42,32 @@ def enhance(
     manifest, scaling = bundle.manifest, bundle.manifest.scaling
     scan = admit(pet.scan, pet.geometry, bundle)
     suv = to_suv(pet)
-    view, body = AxialView.of(pet.geometry), require_body(suv)
-    measured = view.apply(suv.voxels)
-    images = {"pet": scale_pet(finite(measured), scaling), **voxel_sizes(view.spacing)}
-    if "ct" in manifest.inputs:
-        if ct is None:
-            raise InputError(f"The model {manifest.name} needs a CT. Give --ct.")
-        images["ct"] = scale_ct(view.apply(ct_on(ct, pet, body)), scaling)
-    elif ct is not None:
+    folds, body = load_folds(bundle, choose_device(device)), require_body(suv)
+    if "ct" in manifest.inputs and ct is None:
+        raise InputError(f"The model {manifest.name} needs a CT. Give --ct.")
+    if "ct" not in manifest.inputs and ct is not None:
         warn(f"The model {manifest.name} takes no CT, so the CT was not used.")
-    folds = load_folds(bundle, choose_device(device))
-    if not folds[0].residual:
-        # Instance norm depends on the whole slice, air included.
-        body = np.ones_like(body)
-        if (hottest := np.nanmax(measured)) > scaling["suv_max"]:
-            warn(f"This model clips SUV at {scaling['suv_max']:g}; the scan reaches {hottest:.0f}.")
-    multiple = folds[0].stride * (2 if not folds[0].residual else 1)
-    output, covered = run_on_body(folds, images, manifest.inputs, view.apply(body), multiple, progress)
-    restored = measured.copy()
-    covered &= np.isfinite(measured)
-    restored[covered] = np.maximum(restored_suv(output[0][covered], images["pet"][covered], scaling), 0)
-    return replace(suv, voxels=np.ascontiguousarray(view.undo(restored)), scan=scan)
+    # Instance norm depends on the whole slice, air included.
+    wanted = body if folds[0].residual else np.ones_like(body)
+    if "suv_max" in scaling and (hottest := np.nanmax(suv.voxels)) > scaling["suv_max"]:
+        warn(f"This model clips SUV at {scaling['suv_max']:g}; the scan reaches {hottest:.0f}.")
+    box = grown(bounding_box(wanted), _MARGIN_MM / pet.geometry.spacing, body.shape)
+    view, restored = AxialView.of(pet.geometry), suv.voxels.copy()
+    images = pet_inputs(
+        finite(np.ascontiguousarray(view.apply(restored[box]))),
+        view.spacing,
+        manifest.inputs,
+        scaling,
+    )
+    if ct and "ct" in manifest.inputs:
+        cropped = Volume(restored[box], pet.geometry.cropped(box), suv.unit, suv.scan)
+        images["ct"] = scale_ct(view.apply(ct_on(ct, cropped, body[box])), scaling)
+    multiple = folds[0].stride * (1 if folds[0].residual else 2)
+    output, covered = run_on_body(
+        folds, images, manifest.inputs, view.apply(wanted[box]), multiple, progress
+    )
+    values = np.maximum(restored_suv(output[0], images["pet"], scaling), 0)
+    np.copyto(
+        restored[box], view.undo(values), where=view.undo(covered) & np.isfinite(restored[box])
+    )
+    return replace(suv, voxels=restored, scan=scan)

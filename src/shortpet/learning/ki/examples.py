@@ -21,6 +21,13 @@ from shortpet.simulate.templates import Template
 from shortpet.simulate.tissues import Tissue
 
 _SLICES = 20
+_IMPORTANCE = {
+    Tissue.MYOCARDIUM: 5,
+    Tissue.LUNG: 4,
+    Tissue.LIVER: 3,
+    Tissue.GREY_MATTER: 3,
+    Tissue.AIR: 0.3,
+}
 
 
 def draw_protocol(rng: np.random.Generator, earliest: float, latest: float) -> tuple[Array, Array]:
@@ -48,8 +55,10 @@ def _moved(rng: np.random.Generator, frame: Array, spacing: Array, size_mm: floa
 
 
 def _importance(patient: Patient) -> Array:
-    """Lesions and myocardium are small, and would otherwise be traded for muscle and fat."""
-    importance = np.where(patient.labels == Tissue.MYOCARDIUM, 4, 1).astype(np.float32)
+    """Lesions and organs are small, and would otherwise be traded for muscle and fat."""
+    importance = np.array([_IMPORTANCE.get(tissue, 1) for tissue in Tissue], np.float32)[
+        patient.labels
+    ]
     for lesion in patient.lesions:
         importance[lesion.box] += np.clip(600 / (lesion.share.sum() + 1), 1, 10) * lesion.share
     return importance
@@ -74,7 +83,9 @@ class KiExamples:
         return drawn
 
     def _measured(self, rng: np.random.Generator) -> dict[str, Array]:
-        return self.cases[rng.integers(len(self.cases))].slab(rng, _SLICES, [*self.recipe.inputs, "ki"])
+        return self.cases[rng.integers(len(self.cases))].slab(
+            rng, _SLICES, [*self.recipe.inputs, "ki"]
+        )
 
     def _simulated(self, rng: np.random.Generator) -> dict[str, Array]:
         patient = draw_slab(rng, _SLICES, self.recipe.patch, self.templates, int(rng.integers(9)))
@@ -93,7 +104,9 @@ class KiExamples:
             frame = add_image_noise(rng, frame, level, grain, power, skew)
             frames.append(frame + air_noise * rng.standard_normal(frame.shape, dtype=np.float32))
         window = starts, starts + durations
-        true_level = patient.blood.mean(*window) @ durations / (population_input().mean(*window) @ durations)
+        true_level = (
+            patient.blood.mean(*window) @ durations / (population_input().mean(*window) @ durations)
+        )
         measured = true_level * np.exp(rng.normal(0, rng.uniform(0.005, 0.05)))
         study = LateStudy(
             np.array(frames),

@@ -87,7 +87,9 @@ def features(study: LateStudy) -> dict[str, Array]:
     }
     for width in (6, 12, 24):
         around = np.maximum(smooth(uptake, study.spacing, width), 0)
-        images[f"trend_{width}mm"] = np.arcsinh(2 * smooth(trend, study.spacing, width) / (around + 0.1))
+        images[f"trend_{width}mm"] = np.arcsinh(
+            2 * smooth(trend, study.spacing, width) / (around + 0.1)
+        )
         if width == 6:
             shade = (5 * np.log1p(np.minimum(around, 40) / 0.1)).astype(np.int32)
             alike = ratio_among_alike(trend, np.maximum(uptake, 0) + 0.02, shade, study.spacing, 42)
@@ -101,10 +103,12 @@ def features(study: LateStudy) -> dict[str, Array]:
 
 def error_scale(local_rate: _Values) -> _Values:
     """The size that errors are judged against. Both it and the rate are in units of `KI_SCALE`."""
-    return 0.5 * local_rate + 0.15
+    return 0.5 * local_rate + 0.07
 
 
 def ki_and_bound(output: Array, images: Mapping[str, Array]) -> tuple[Array, Array]:
     """The network's two outputs, per minute."""
     ki = KI_SCALE * np.sinh(images["uptake_rate"] + output[0])
-    return ki, np.exp(output[1] - BOUND_OFFSET) * KI_SCALE * error_scale(np.sinh(images["smooth_uptake_rate"]))
+    return ki, np.exp(output[1] - BOUND_OFFSET) * KI_SCALE * error_scale(
+        np.sinh(images["smooth_uptake_rate"])
+    )

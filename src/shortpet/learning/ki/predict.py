@@ -52,12 +52,17 @@ def frames_within(study: Image | Sequence[Image], minutes: tuple[float, float]) 
 
     def is_inside(timing: Timing) -> Array:
         late_enough = timing.start_s.min(axis=1) >= 60 * minutes[0] - _TIME_TOLERANCE_S
-        return np.asarray(late_enough & (timing.middle_s.max(axis=1) <= 60 * minutes[1] + _TIME_TOLERANCE_S))
+        return np.asarray(
+            late_enough & (timing.middle_s.max(axis=1) <= 60 * minutes[1] + _TIME_TOLERANCE_S)
+        )
 
     inside = np.concatenate([is_inside(part.timing) for part in parts])
     window = f"{minutes[0]:g}-{minutes[1]:g} min after injection"
     if not inside.any():
-        first, last = min(p.timing.start_s.min() for p in parts), max(p.timing.end_s.max() for p in parts)
+        first, last = (
+            min(p.timing.start_s.min() for p in parts),
+            max(p.timing.end_s.max() for p in parts),
+        )
         raise InputError(
             f"The model takes frames within {window}, and these run from {first / 60:.1f} to "
             f"{last / 60:.1f} min. If that is wrong, give --uptake-min; with a blood curve, "
@@ -105,11 +110,15 @@ def prepare(
                 "gives about 2. Check the dose and weight, or give another --blood-mask."
             )
     else:
-        warn("No blood pool was found, so a typical blood level was assumed; that about doubles the error. Give --blood-mask.")
+        warn(
+            "No blood pool was found, so a typical blood level was assumed; that about doubles the error. Give --blood-mask."
+        )
     box = grown(bounding_box(body), _MARGIN_MM / grid.spacing, grid.shape)
     timing = Timing(series.timing.start_s[:, box[0]], series.timing.duration_s[:, box[0]])
     hounsfield = ct and ct_on(ct, mean, body)[box]
-    study = LateStudy(finite(series.slab(*box)), timing, grid.spacing, population, level, hounsfield)
+    study = LateStudy(
+        finite(series.slab(*box)), timing, grid.spacing, population, level, hounsfield
+    )
     view = AxialView.of(grid)
     images = {name: view.apply(image) for name, image in features(study).items()}
     return Prepared(images, view.apply(body[box]), box, pool, level)
@@ -151,7 +160,9 @@ def _maps(
     bundle: ModelBundle, series: DynamicSeries, prepared: Prepared, device: str, progress: Progress
 ) -> Array:
     folds, view = load_folds(bundle, choose_device(device)), AxialView.of(series.geometry)
-    output, covered = run_on_body(folds, prepared.images, bundle.manifest.inputs, prepared.body, 8, progress)
+    output, covered = run_on_body(
+        folds, prepared.images, bundle.manifest.inputs, prepared.body, 8, progress
+    )
     maps = np.zeros((2, *series.geometry.shape), dtype=np.float32)
     for whole, values in zip(maps, ki_and_bound(output, prepared.images), strict=True):
         whole[prepared.box] = view.undo(values * covered)
@@ -159,19 +170,32 @@ def _maps(
     return maps
 
 
-def _from_passes(bundle: ModelBundle, study: Sequence[DynamicSeries], device: str, progress: Progress) -> PredictedKi:
+def _from_passes(
+    bundle: ModelBundle, study: Sequence[DynamicSeries], device: str, progress: Progress
+) -> PredictedKi:
     """For the paper's presets, which know only their own cohort's protocol."""
     manifest = bundle.manifest
     static, passes = static_and_passes(study, manifest.inputs)
-    used = combine([*last_passes(passes, manifest.inputs), *([static] if static else [])], may_overlap=True)
+    used = combine(
+        [*last_passes(passes, manifest.inputs), *([static] if static else [])], may_overlap=True
+    )
     low, high = manifest.domain.minutes or (0, np.inf)
     first, last = used.timing.start_s.min() / 60, used.timing.middle_s.max() / 60
     if first < low - 2 or last > high + 2:
-        raise InputError(f"The model knows frames within {low:g}-{high:g} min, and these lie at {first:.0f}-{last:.0f} min.")
+        raise InputError(
+            f"The model knows frames within {low:g}-{high:g} min, and these lie at {first:.0f}-{last:.0f} min."
+        )
     view, grid = AxialView.of(used.geometry), used.geometry
-    images = {name: view.apply(image) for name, image in pass_images(static, passes, manifest.inputs, grid).items()}
+    images = {
+        name: view.apply(image)
+        for name, image in pass_images(static, passes, manifest.inputs, grid).items()
+    }
     body = view.apply(require_body(to_suv(mean_image(used))))
-    output, _ = run_on_body(load_folds(bundle, choose_device(device)), images, manifest.inputs, body, 8, progress)
+    output, _ = run_on_body(
+        load_folds(bundle, choose_device(device)), images, manifest.inputs, body, 8, progress
+    )
     scan = admit(used.scan, grid, bundle)
     scan = replace(scan, notes=(*scan.notes, f"Predicted, not measured: {manifest.output}."))
-    return PredictedKi(Volume(view.undo(output[0] * KI_SCALE), grid, Unit.PER_MINUTE, scan), None, used.timing)
+    return PredictedKi(
+        Volume(view.undo(output[0] * KI_SCALE), grid, Unit.PER_MINUTE, scan), None, used.timing
+    )
