@@ -156,7 +156,8 @@ def main(folder):
         fitted = fit_region(curves, bases, start, end)
         tissues[name] = match_late_medians(fitted, curves, inputs, typical, start, end)
     statistics = {
-        "source": f"{len(people)} healthy adults of hedyPET (C. Hinge and colleagues, Rigshospitalet)",
+        "source": f"{len(people)} healthy adults of hedyPET (C. Hinge and colleagues, "
+        "Rigshospitalet)",
         "blood": {
             "rates": BLOOD_RATES,
             "amplitudes": amplitudes.mean(axis=0).tolist(),

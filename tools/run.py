@@ -64,7 +64,8 @@ def install_qt_libraries():
         return
     if os.geteuid() != 0 or not shutil.which("apt-get"):
         sys.exit(
-            f"The panel tests need Qt's system libraries. On Debian or Ubuntu:\n  sudo apt-get install {' '.join(missing)}"
+            "The panel tests need Qt's system libraries. On Debian or Ubuntu:\n  sudo apt-get "
+            f"install {' '.join(missing)}"
         )
     call("apt-get", "update", "-qq")
     call(

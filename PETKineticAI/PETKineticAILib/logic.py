@@ -61,13 +61,17 @@ def _checksum(node: Node, grid: Geometry) -> str:
 
 
 def _own_pool(node: Node, grid: Geometry) -> Node:
-    """None for a found aorta that the user left alone: found again, it is also corrected for its width."""
+    """None for a found aorta that the user left alone: found again, it is also corrected for its
+    width.
+    """
     return None if node is None or node.GetAttribute(_AS_FOUND) == _checksum(node, grid) else node
 
 
 class PETKineticAILogic(ShortPETLogic):
     def loadStudy(self, paths: PathName | Sequence[PathName], **options: Any) -> list[Node]:
-        """A sequence node for each grid of a dynamic study, in order of time; a static scan as a volume."""
+        """A sequence node for each grid of a dynamic study, in order of time; a static scan as a
+        volume.
+        """
         files, scan = (
             [Path(p) for p in ([paths] if isinstance(paths, str | PathLike) else paths)],
             ScanOptions(**options),
@@ -243,7 +247,9 @@ class PETKineticAILogic(ShortPETLogic):
     def plotRegion(
         self, kiNode: Node, point: ArrayLike, segmentationNode: Node = None
     ) -> tuple[Node, Node]:
-        """Charts of the curve and the Patlak plot of the segment at a world point, or else of that voxel."""
+        """Charts of the curve and the Patlak plot of the segment at a world point, or else of that
+        voxel.
+        """
         blood_table, frames = (
             kiNode.GetNodeReference(role) for role in ("input_function", "frames")
         )

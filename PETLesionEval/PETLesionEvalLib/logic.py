@@ -49,7 +49,10 @@ def _same(first: Cell, second: Cell) -> bool:
 
 
 class PETLesionEvalLogic(ShortPETLogic):
-    """Points are world coordinates. Where no segmentation is given, a new one is made and returned."""
+    """Points are world coordinates.
+
+    Where no segmentation is given, a new one is made and returned.
+    """
 
     def loadSampleData(self, voxelMm: float = 4.0) -> dict[str, Node]:
         """A simulated "pet" with its "lesions", and a "followup" in which they have faded."""
@@ -78,7 +81,7 @@ class PETLesionEvalLogic(ShortPETLogic):
         threshold: float | None = None,
         type: Any = None,
     ) -> Node:
-        """Add the lesion at a point: above `percent` of its maximum, or above a fixed `threshold`."""
+        """Add the lesion at a point: above `percent` of its maximum, or a fixed `threshold`."""
         pet = for_measuring(volume_of(petNode), type)
         lesion = segmenting.segment_at(
             pet, point, percent, threshold, _next_name(segmentationNode, "Lesion")
@@ -92,7 +95,9 @@ class PETLesionEvalLogic(ShortPETLogic):
         point: ArrayLike | None = None,
         organ: Organ = "liver",
     ) -> Node:
-        """Add PERCIST's liver sphere or aortic cylinder, at a point or found; it replaces an earlier one."""
+        """Add PERCIST's liver sphere or aortic cylinder, at a point or found; it replaces an
+        earlier one.
+        """
         pet = for_measuring(volume_of(petNode))
         region = require_reference(pet, None, organ, point).segment
         if region.name in _names(segmentationNode):
@@ -187,7 +192,10 @@ class PETLesionEvalLogic(ShortPETLogic):
         return fill_table(node, rows)
 
     def isStale(self, tableNode: Node) -> bool:
-        """Whether measuring again would give other numbers. If so, the table's name says it from now on."""
+        """Whether measuring again would give other numbers.
+
+        If so, the table's name says it from now on.
+        """
         if not tableNode.GetName().endswith(STALE):
             try:
                 with collecting_warnings():
@@ -254,7 +262,10 @@ class PETLesionEvalLogic(ShortPETLogic):
         organsNode: Node = None,
         **options: Any,
     ) -> Node:
-        """The table of image metrics. It refers to "lesions", "detection", "regions" and the "report"."""
+        """The table of image metrics.
+
+        It refers to "lesions", "detection", "regions" and the "report".
+        """
         return self.startCompare(
             referenceNode, testNode, referenceSegments, testSegments, organsNode, **options
         ).wait()
@@ -267,7 +278,7 @@ class PETLesionEvalLogic(ShortPETLogic):
         followupSegments: Node,
         **options: Any,
     ) -> Task:
-        task, inputs, name = Task(), {}, followupNode.GetName()
+        task, inputs, name = Task(), dict[str, Any](), followupNode.GetName()
         for visit, node, marks in (
             ("baseline", baselineNode, baselineSegments),
             ("followup", followupNode, followupSegments),
@@ -275,7 +286,8 @@ class PETLesionEvalLogic(ShortPETLogic):
             pet = volume_of(node)
             if any(s.truncated and not s.voxel_count for s in segments_of(marks, pet.geometry)):
                 raise InputError(
-                    f"A segment of {marks.GetName()} lies outside {node.GetName()}. Give the segments of that visit."
+                    f"A segment of {marks.GetName()} lies outside {node.GetName()}. Give the "
+                    "segments of that visit."
                 )
             inputs |= {
                 visit: task.export(node, pet),

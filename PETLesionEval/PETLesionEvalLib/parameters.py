@@ -65,7 +65,8 @@ GROUPS = (
                 Button(
                     "Candidates",
                     "Find candidates",
-                    "Every focus above the PERCIST threshold, normal uptake too. Accept or remove each.",
+                    "Every focus above the PERCIST threshold, normal uptake too. Accept or "
+                    "remove each.",
                 ),
             ],
             [

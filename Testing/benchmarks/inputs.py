@@ -24,7 +24,7 @@ def case_on(shape, spacing):
 
 
 def fitted(voxels, shape, size, air=0):
-    """In the middle of a scanner's field of view; a tenth of the slices, or ten bodies end to end."""
+    """In a scanner's field of view; a tenth of the slices, or ten bodies end to end."""
     missing = np.subtract(shape[1:], voxels.shape[1:])
     padded = np.pad(voxels, [(0, 0), *((n // 2, n - n // 2) for n in missing)], constant_values=air)
     first = len(padded) // 2 if size == "small" else 0

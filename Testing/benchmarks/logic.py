@@ -1,4 +1,6 @@
-"""Each feature through a Slicer logic, from nodes to nodes, with the worker process where it has one."""
+"""Each feature through a Slicer logic, from nodes to nodes, with the worker process where it has
+one.
+"""
 
 import importlib
 

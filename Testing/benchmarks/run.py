@@ -22,8 +22,12 @@ COMMANDS = {
     "measure": "measure pet.nii.gz --segments lesions.nii.gz -o out.csv",
     "matching": None,
     "ssim": None,
-    "compare": "compare pet.nii.gz short.nii.gz --reference-segments lesions.nii.gz --test-segments seen.nii.gz -o compared",
-    "percist": "percist pet.nii.gz pet.nii.gz --baseline-segments lesions.nii.gz --followup-segments lesions.nii.gz -o percist",
+    "compare": "compare pet.nii.gz short.nii.gz --reference-segments lesions.nii.gz "
+    "--test-segments "
+    "seen.nii.gz -o compared",
+    "percist": "percist pet.nii.gz pet.nii.gz --baseline-segments lesions.nii.gz "
+    "--followup-segments "
+    "lesions.nii.gz -o percist",
 }
 # For each feature: the peer's label, its function, and the package that it needs.
 PEERS = {
@@ -123,9 +127,16 @@ def main():
                 folder.mkdir(parents=True)
                 execute([sys.executable, HERE / "inputs.py", folder, size], folder)
             if size == "total-body":
-                print(
-                    f"\nTotal body: {whole([*shortpet, 'patlak', 'total.nii', '--input-function', 'blood.csv', '-o', 'out'], folder)}"
-                )
+                command = [
+                    *shortpet,
+                    "patlak",
+                    "total.nii",
+                    "--input-function",
+                    "blood.csv",
+                    "-o",
+                    "out",
+                ]
+                print(f"\nTotal body: {whole(command, folder)}")
                 continue
             print(f"\n| {size} | Library | Command | Slicer logic | Peers |\n|---|---|---|---|---|")
             for name in options.features:

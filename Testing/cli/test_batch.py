@@ -143,6 +143,7 @@ def test_a_cluster_survives_a_killed_worker_and_trains_folds(shortpet, cohort, c
     np.testing.assert_array_equal(files.rows("out/results.csv")["max"], [8, 16, 24] * 20)
     cohort("a;1.nii;2.nii;suv", "b;2.nii;3.nii;suv", header="case;pet;short_pet;unit")
     shortpet(
-        f"train enhance cohort.csv --preset compact-pet --width 4 --steps 2 --batch-size 2 --folds 2 --scheduler {address} -o model"
+        "train enhance cohort.csv --preset compact-pet --width 4 --steps 2 --batch-size 2 "
+        f"--folds 2 --scheduler {address} -o model"
     )
     assert len(list(tmp_path.glob("model/fold*"))) == 2

@@ -67,7 +67,8 @@ def test_passes_in_one_series_as_a_parametric_map(tmp_path, shortpet, blood):
 def test_bed_speed_supplies_the_slice_times(tmp_path, shortpet, blood):
     write_passes(tmp_path / "export", START.min(axis=1), DURATION[:, 0])
     shortpet(
-        f"patlak export --input-function blood.csv -o out --bed-speed-mm-s {15 / 230} --bed-direction head-to-feet-alternating"
+        f"patlak export --input-function blood.csv -o out --bed-speed-mm-s {15 / 230} "
+        "--bed-direction head-to-feet-alternating"
     )
     assert_liver_in_every_slice()
 

@@ -38,7 +38,8 @@ def test_simulated_cases_give_their_true_ki(shortpet, cohort):
 
 def test_the_ki_study(shortpet, cohort):
     shortpet(
-        "study ki -o out --presets paper-suv-1 paper-3 --width 4 --patch 32 --batch-size 8 --steps 60 --folds 2",
+        "study ki -o out --presets paper-suv-1 paper-3 --width 4 --patch 32 --batch-size 8 "
+        "--steps 60 --folds 2",
         cohort,
     )
     table = files.rows("out/table1.csv").set_index("method")
@@ -87,7 +88,8 @@ def test_fine_tuning_starts_from_the_shipped_ki_model(shortpet, tmp_path):
     sp.write_image("passes.nii", case.dynamic()[1])
     Path("cohort.csv").write_text("case,pet\na,passes.nii\n")
     shortpet(
-        "train ki cohort.csv -o tuned --steps 4 --batch-size 2 --patch 48 --learning-rate 1e-5 --from",
+        "train ki cohort.csv -o tuned --steps 4 --batch-size 2 --patch 48 "
+        "--learning-rate 1e-5 --from",
         SHIPPED_MODELS / "ki",
     )
     study, tumour = case.dynamic()[1].select([10, 11, 12]), case.lesions().items[0]
@@ -121,8 +123,10 @@ def test_from_candidates_to_a_percist_response(shortpet):
     centre = case.patient.geometry.to_ras([(part.start + part.stop) / 2 for part in tumour.box])
     shortpet("segment after.nii -o after.dcm --points", *centre)
     assert "Partial metabolic response" in shortpet(
-        "percist before.nii after.nii --baseline-segments before.seg.nrrd --followup-segments after.dcm -o out"
+        "percist before.nii after.nii --baseline-segments before.seg.nrrd --followup-segments "
+        "after.dcm -o out"
     )
     assert "Not comparable" in shortpet(
-        "percist before.nii after.nii --baseline-segments before.seg.nrrd --followup-segments after.dcm --followup-uptake-min 90 --no-report -o late"
+        "percist before.nii after.nii --baseline-segments before.seg.nrrd --followup-segments "
+        "after.dcm --followup-uptake-min 90 --no-report -o late"
     )

@@ -128,7 +128,8 @@ def test_grey_matter_ki_agrees_with_kinfitr(data):
             - 1
         )
     print(
-        f"{len(errors)} people: mean {np.mean(errors):.2%}, mean absolute {np.abs(errors).mean():.2%}"
+        f"{len(errors)} people: mean {np.mean(errors):.2%}, mean absolute "
+        f"{np.abs(errors).mean():.2%}"
     )
     assert len(errors) == 60
     assert np.abs(errors).mean() < 0.015

@@ -46,7 +46,8 @@ def test_a_logic_needs_neither_qt_nor_the_application():
         f"import sys; sys.path += {folders}\n"
         "from host.scene import make_scene; from PETLesionEvalLib.logic import PETLesionEvalLogic\n"
         "logic = PETLesionEvalLogic(make_scene()[0]); nodes = logic.loadSampleData(10)\n"
-        "assert logic.compare(nodes['pet'], nodes['followup'], no_report=True).GetNumberOfRows() == 1"
+        "assert logic.compare(nodes['pet'], nodes['followup'], "
+        "no_report=True).GetNumberOfRows() == 1"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

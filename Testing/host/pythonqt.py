@@ -10,7 +10,8 @@ from PySide6 import QtCore, QtGui, QtWidgets
 failures = []
 """Exceptions in slots. PythonQt only prints them; a test must fail."""
 _CLASSES = (
-    "QAbstractItemView QCheckBox QComboBox QFormLayout QHBoxLayout QIcon QLabel QLineEdit QProgressBar "
+    "QAbstractItemView QCheckBox QComboBox QFormLayout QHBoxLayout QIcon QLabel QLineEdit "
+    "QProgressBar "
     "QPushButton QTableWidget QTableWidgetItem QTimer QUrl QVBoxLayout QWidget"
 )
 

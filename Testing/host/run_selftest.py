@@ -7,8 +7,19 @@ from pathlib import Path
 from types import SimpleNamespace
 
 NOT_BUNDLED = (
-    "torch", "nibabel", "skimage", "matplotlib", "pandas", "pydantic", "tyro", "jinja2", "safetensors", "isal", "tqdm", "threadpoolctl",
-)  # fmt: skip
+    "torch",
+    "nibabel",
+    "skimage",
+    "matplotlib",
+    "pandas",
+    "pydantic",
+    "tyro",
+    "jinja2",
+    "safetensors",
+    "isal",
+    "tqdm",
+    "threadpoolctl",
+)
 
 
 def load_as_slicer_does(name):

@@ -1,4 +1,6 @@
-"""The three qMRML and CTK widgets that the panels use, with only the members that their headers give Python."""
+"""The three qMRML and CTK widgets that the panels use, with only the members that their headers
+give Python.
+"""
 
 from PySide6 import QtCore, QtWidgets
 from PySide6.QtCore import Property, Signal

@@ -78,12 +78,12 @@ def test_the_archives_have_slicer_s_layout(build):
         "share/Slicer-5.12/ShortPET.s4ext",
         *(f"lib/Slicer-5.12/qt-scripted-modules/{name}.py" for name in MODULES),
     }
-    archives = {
-        "": zipfile.ZipFile(next(build.glob("ShortPET-*-win*.zip"))).namelist(),
-        "Slicer.app/Contents/Extensions-34000/ShortPET/": tarfile.open(
-            next(build.glob("ShortPET-*-macosx*.tar.gz"))
-        ).getnames(),
-    }
+    windows, macos = (next(build.glob(f"ShortPET-*-{system}*")) for system in ("win", "macosx"))
+    with zipfile.ZipFile(windows) as zipped, tarfile.open(macos) as tarred:
+        archives = {
+            "": zipped.namelist(),
+            "Slicer.app/Contents/Extensions-34000/ShortPET/": tarred.getnames(),
+        }
     for prefix, names in archives.items():
         assert len({name.split("/")[0] for name in names}) == 1
         assert {prefix + name for name in wanted} <= {name.partition("/")[2] for name in names}

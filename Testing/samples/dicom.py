@@ -32,12 +32,22 @@ def _texts(values):
 
 def _series(number, modality, shape, study):
     return {
-        "PatientName": "Secret^Name", "PatientID": "secret-id", "StudyInstanceUID": study,
-        "FrameOfReferenceUID": "1.2.3.9", "SeriesInstanceUID": uid.generate_uid(), "SeriesNumber": number,
-        "Modality": modality, "Rows": shape[-2], "Columns": shape[-1], "SamplesPerPixel": 1,
-        "PhotometricInterpretation": "MONOCHROME2", "BitsAllocated": 16, "BitsStored": 16, "HighBit": 15,
+        "PatientName": "Secret^Name",
+        "PatientID": "secret-id",
+        "StudyInstanceUID": study,
+        "FrameOfReferenceUID": "1.2.3.9",
+        "SeriesInstanceUID": uid.generate_uid(),
+        "SeriesNumber": number,
+        "Modality": modality,
+        "Rows": shape[-2],
+        "Columns": shape[-1],
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "BitsAllocated": 16,
+        "BitsStored": 16,
+        "HighBit": 15,
         "PixelRepresentation": 1,
-    }  # fmt: skip
+    }
 
 
 def _plane(lps, k):
@@ -78,24 +88,44 @@ def write_pet(
     edit=None,
     **changed,
 ):
-    """Classic PET in Bq/mL, corrected to the series' start. `suv` is [k, j, i] or [frame, k, j, i]."""
+    """Classic PET in Bq/mL, corrected to the series' start.
+
+    `suv` is [k, j, i] or [frame, k, j, i].
+    """
     suv = suv.reshape(-1, *suv.shape[-3:])
     start, duration = (np.broadcast_to(x, suv.shape[:2]) for x in (start_s, duration_s))
     began = injection + timedelta(seconds=float(start.min()))
     shared = _series(number, "PT", suv.shape, study) | {
-        "SOPClassUID": uid.PositronEmissionTomographyImageStorage, "Units": "BQML", "DecayCorrection": "START",
-        "CorrectedImage": ["DECY", "ATTN"], "PatientWeight": WEIGHT_KG, "PatientSize": 1.8, "PatientSex": "M",
-        "SeriesDate": f"{began:%Y%m%d}", "SeriesTime": f"{began:%H%M%S.%f}", "Manufacturer": "SIEMENS",
-    }  # fmt: skip
+        "SOPClassUID": uid.PositronEmissionTomographyImageStorage,
+        "Units": "BQML",
+        "DecayCorrection": "START",
+        "CorrectedImage": ["DECY", "ATTN"],
+        "PatientWeight": WEIGHT_KG,
+        "PatientSize": 1.8,
+        "PatientSex": "M",
+        "SeriesDate": f"{began:%Y%m%d}",
+        "SeriesTime": f"{began:%H%M%S.%f}",
+        "Manufacturer": "SIEMENS",
+    }
     names = np.random.default_rng(number).permutation(start.size)
     for name, (frame, k) in zip(names, np.ndindex(*start.shape), strict=True):
         pixels, slope = _quantised(suv[frame, k] * BQ_PER_SUV * 0.5 ** (start.min() / HALF_LIFE_S))
         acquired = injection + timedelta(seconds=float(start[frame, k]))
-        dataset = item(**shared | _plane(lps, k) | {
-            "InstanceNumber": int(name), "AcquisitionDate": f"{acquired:%Y%m%d}", "AcquisitionTime": f"{acquired:%H%M%S.%f}",
-            "ActualFrameDuration": round(1000 * duration[frame, k]), "RescaleSlope": slope, "RescaleIntercept": 0,
-            "RadiopharmaceuticalInformationSequence": _drug(injection), "PixelData": pixels,
-        } | changed)  # fmt: skip
+        dataset = item(
+            **shared
+            | _plane(lps, k)
+            | {
+                "InstanceNumber": int(name),
+                "AcquisitionDate": f"{acquired:%Y%m%d}",
+                "AcquisitionTime": f"{acquired:%H%M%S.%f}",
+                "ActualFrameDuration": round(1000 * duration[frame, k]),
+                "RescaleSlope": slope,
+                "RescaleIntercept": 0,
+                "RadiopharmaceuticalInformationSequence": _drug(injection),
+                "PixelData": pixels,
+            }
+            | changed
+        )
         if edit:
             edit(dataset)
         _save(dataset, folder / f"{number}-{name}.dcm")
@@ -108,11 +138,19 @@ def write_enhanced_pet(folder, suv, lps=AXIAL):
     for k in reversed(range(len(suv))):
         stored, slope = _quantised(suv[k] * BQ_PER_SUV * 0.5 ** (3600 / HALF_LIFE_S))
         pixels += stored
-        frames.append(item(
-            PlanePositionSequence=[item(ImagePositionPatient=_plane(lps, k)["ImagePositionPatient"])],
-            PixelValueTransformationSequence=[item(RescaleSlope=slope, RescaleIntercept=0, RescaleType="BQML")],
-            FrameContentSequence=[item(FrameAcquisitionDateTime=began, FrameAcquisitionDuration=120000.0)],
-        ))  # fmt: skip
+        frames.append(
+            item(
+                PlanePositionSequence=[
+                    item(ImagePositionPatient=_plane(lps, k)["ImagePositionPatient"])
+                ],
+                PixelValueTransformationSequence=[
+                    item(RescaleSlope=slope, RescaleIntercept=0, RescaleType="BQML")
+                ],
+                FrameContentSequence=[
+                    item(FrameAcquisitionDateTime=began, FrameAcquisitionDuration=120000.0)
+                ],
+            )
+        )
     plane = _plane(lps, 0)
     shared = item(
         PlaneOrientationSequence=[item(ImageOrientationPatient=plane["ImageOrientationPatient"])],
@@ -121,11 +159,18 @@ def write_enhanced_pet(folder, suv, lps=AXIAL):
         ],
     )
     dataset = item(
-        **_series(1, "PT", suv.shape, "1.2.3"), SOPClassUID=uid.EnhancedPETImageStorage, PatientWeight=WEIGHT_KG,
-        NumberOfFrames=len(suv), DecayCorrected="YES", AttenuationCorrected="YES", DecayCorrectionDateTime=began,
-        RadiopharmaceuticalInformationSequence=_drug(INJECTION), SharedFunctionalGroupsSequence=[shared],
-        PerFrameFunctionalGroupsSequence=frames, PixelData=pixels,
-    )  # fmt: skip
+        **_series(1, "PT", suv.shape, "1.2.3"),
+        SOPClassUID=uid.EnhancedPETImageStorage,
+        PatientWeight=WEIGHT_KG,
+        NumberOfFrames=len(suv),
+        DecayCorrected="YES",
+        AttenuationCorrected="YES",
+        DecayCorrectionDateTime=began,
+        RadiopharmaceuticalInformationSequence=_drug(INJECTION),
+        SharedFunctionalGroupsSequence=[shared],
+        PerFrameFunctionalGroupsSequence=frames,
+        PixelData=pixels,
+    )
     _save(dataset, folder / "enhanced.dcm")
     return folder
 
@@ -149,7 +194,7 @@ def write_ct(folder, hounsfield, lps=AXIAL, number=20, study="1.2.3", **changed)
 
 
 def write_rtstruct(path, structures, lps=AXIAL):
-    """Each structure is a list of rectangles (k, first j, last j, first i, last i) around voxels."""
+    """Each structure lists rectangles (k, first j, last j, first i, last i) around voxels."""
 
     def contour(k, top, bottom, left, right):
         corners = [
@@ -164,10 +209,19 @@ def write_rtstruct(path, structures, lps=AXIAL):
         )
 
     dataset = item(
-        SOPClassUID=uid.RTStructureSetStorage, Modality="RTSTRUCT", SeriesInstanceUID=uid.generate_uid(), SeriesNumber=30,
-        PatientID="secret-id", StudyInstanceUID="1.2.3",
-        StructureSetROISequence=[item(ROINumber=n, ROIName=name) for n, name in enumerate(structures, 1)],
-        ROIContourSequence=[item(ReferencedROINumber=n, ContourSequence=[contour(*r) for r in rs]) for n, rs in enumerate(structures.values(), 1)],
-    )  # fmt: skip
+        SOPClassUID=uid.RTStructureSetStorage,
+        Modality="RTSTRUCT",
+        SeriesInstanceUID=uid.generate_uid(),
+        SeriesNumber=30,
+        PatientID="secret-id",
+        StudyInstanceUID="1.2.3",
+        StructureSetROISequence=[
+            item(ROINumber=n, ROIName=name) for n, name in enumerate(structures, 1)
+        ],
+        ROIContourSequence=[
+            item(ReferencedROINumber=n, ContourSequence=[contour(*r) for r in rs])
+            for n, rs in enumerate(structures.values(), 1)
+        ],
+    )
     _save(dataset, path)
     return path

@@ -1,4 +1,4 @@
-"""One contract for every reader and writer: each voxel has its value at its place in the patient."""
+"""One contract for every reader and writer: each voxel has its value at its place."""
 
 import numpy as np
 import pydicom

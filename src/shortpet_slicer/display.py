@@ -1,4 +1,7 @@
-"""Colours, windows and views. All of it goes through scene nodes, so it is harmless without views."""
+"""Colours, windows and views.
+
+All of it goes through scene nodes, so it is harmless without views.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -101,7 +101,9 @@ class ShortPETLogic:
         return volumes.add_image(self.scene, image, f"{petNode.GetName()} {image.unit.value}")
 
     def saveImage(self, node: Node, path: PathName, source: PathName | None = None) -> None:
-        """NIfTI or NRRD with a sidecar, or DICOM, which is filed in the study of the `source` folder."""
+        """NIfTI or NRRD with a sidecar, or DICOM, which is filed in the study of the `source`
+        folder.
+        """
         ensure_packages()
         sources = dicom_sources([Path(source)], ScanOptions()) if source else []
         write_image(path, volumes.image_of(node), sources=sources)
@@ -120,7 +122,7 @@ class ShortPETLogic:
         return Path(self.startTraining(task, cohort, output, **options).wait())
 
     def attachTables(self, task: Task, name: str, result: Node = None) -> Node:
-        """Add a job's tables and report as nodes that `result`, or else the first table, refers to."""
+        """Add a job's tables and report as references of `result`, or else of the first table."""
         for role, table in task.tables().items():
             node = add_table(self.scene, table, f"{name} {table.title}")
             result = result or node
@@ -134,7 +136,10 @@ class ShortPETLogic:
         return result
 
     def exportResults(self, resultNode: Node, folder: PathName) -> list[Path]:
-        """Write the tables and report of a result as CSV and HTML. Existing files are never replaced."""
+        """Write the tables and report of a result as CSV and HTML.
+
+        Existing files are never replaced.
+        """
         roles: list[str] = []
         resultNode.GetNodeReferenceRoles(roles)
         nodes = {

@@ -40,7 +40,9 @@ def _in_application() -> bool:
 
 
 def chosen_interpreter() -> str:
-    """The user's own Python for the worker, if they set one: on macOS, Slicer's cannot run a current torch."""
+    """The user's own Python for the worker, if they set one: on macOS, Slicer's cannot run a
+    current torch.
+    """
     return (
         str(slicer.app.userSettings().value(INTERPRETER_SETTING) or "") if _in_application() else ""
     )

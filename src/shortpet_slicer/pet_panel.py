@@ -58,7 +58,8 @@ def describe(node: Node) -> str:
         )
         parts.insert(
             1,
-            f"{len(image)} frames at {timing.start_s.min() / 60:.1f}-{timing.end_s.max() / 60:.1f} min{moving}",
+            f"{len(image)} frames at "
+            f"{timing.start_s.min() / 60:.1f}-{timing.end_s.max() / 60:.1f} min{moving}",
         )
     made_by = image.scan.made_by and f"\nMade by a network: {image.scan.made_by}"
     return "; ".join(parts) + (made_by or "")
@@ -177,5 +178,8 @@ class PetPanel(Panel):
 
     def onExport(self) -> str | None:
         if folder := qt.QFileDialog.getExistingDirectory(self.parent, "Export into"):
-            return f"Wrote {len(self.logic.exportResults(self.form['result'], folder))} files into {folder}."
+            return (
+                f"Wrote {len(self.logic.exportResults(self.form['result'], folder))} files "
+                f"into {folder}."
+            )
         return None

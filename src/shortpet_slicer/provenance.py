@@ -1,4 +1,4 @@
-"""What a node's numbers mean: from our own attribute, or from the files that Slicer loaded it from."""
+"""What a node's numbers mean: from our own attribute, or from its files."""
 
 import json
 from collections.abc import Sequence
@@ -20,7 +20,10 @@ from shortpet.io.stored import StoredPet
 from shortpet_slicer.space import Node, voxels_of
 
 SIDECAR = "ShortPET.Sidecar"
-"""A node attribute, since voxel units do not survive saving. It holds a PET-BIDS sidecar and its grid."""
+"""A node attribute, since voxel units do not survive saving.
+
+It holds a PET-BIDS sidecar and its grid.
+"""
 
 
 def is_sequence(node: Node) -> bool:
@@ -81,7 +84,9 @@ def _unit_label(code: str | None) -> str | None:
 
 
 def _for_grid(sidecar: dict[str, Any], described: Geometry, grid: Geometry) -> dict[str, Any]:
-    """Slicer reverses the slices of a left-handed volume when it loads one; their times must follow."""
+    """Slicer reverses the slices of a left-handed volume when it loads one; their times must
+    follow.
+    """
     if "SliceTimesStart" not in sidecar:
         return sidecar
     slices, along = (
@@ -135,6 +140,7 @@ def _from_dicom(
     ]
     if not same_place or abs(totals[1] - totals[0]) > 0.02 * abs(totals[0]):
         raise InputError(
-            f"{name} differs from its DICOM files: it was moved, cropped or filtered. Load them with ShortPET."
+            f"{name} differs from its DICOM files: it was moved, cropped or filtered. Load them "
+            "with ShortPET."
         )
     return replace(stored, source=name)

@@ -13,7 +13,9 @@ class ShortPETTest(ScriptedLoadableModuleTest):
         slicer.mrmlScene.Clear()
 
     def requireWorker(self, torch: bool = False) -> None:
-        """Slicer installs nothing under --testing, so on a bare Slicer the worker's tests are skipped."""
+        """Slicer installs nothing under --testing, so on a bare Slicer the worker's tests are
+        skipped.
+        """
         from slicer import packaging
 
         packages.ensure_packages(torch)

@@ -27,7 +27,10 @@ from shortpet_slicer.space import Node
 
 _GRACE_S = 1.0
 # Slicer's launcher sets PYTHONPATH itself, so the package's place is passed as an argument.
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from shortpet.jobs.worker import main; main(sys.argv[2])"
+_START = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from shortpet.jobs.worker import main; "
+    "main(sys.argv[2])"
+)
 
 
 class Task:
@@ -108,7 +111,8 @@ class Task:
                     log.read_text(errors="replace") if log.exists() else self._process.stdout.read()
                 )
                 raise RuntimeError(
-                    f"The worker stopped without a result (status {self._process.returncode}).\n{said[-2000:]}"
+                    "The worker stopped without a result (status "
+                    f"{self._process.returncode}).\n{said[-2000:]}"
                 )
             for warning in self.status["warnings"]:
                 warn(self._in_scene_terms(warning))
@@ -127,7 +131,10 @@ class Task:
         return self.result()
 
     def cancel(self) -> None:
-        """Ask first. Killing Slicer's launcher would leave its Python running, so that is ended by its own ID."""
+        """Ask first.
+
+        Killing Slicer's launcher would leave its Python running, so that is ended by its own ID.
+        """
         (self.folder / CANCEL).touch()
         deadline = time.monotonic() + _GRACE_S
         while not self.poll() and time.monotonic() < deadline:

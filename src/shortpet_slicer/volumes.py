@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import slicer
 
 from shortpet.core.errors import InputError
@@ -47,7 +46,9 @@ def ct_of(node: Node) -> Volume:
 
 
 def _as_kept(image: Image, source: StoredPet | None) -> tuple[Image, dict[str, Any]]:
-    """Bq/mL that we referred to the injection are kept as at the scan's start, so that the injection time can still be corrected."""
+    """Bq/mL that we referred to the injection are kept as at the scan's start, so that the
+    injection time can still be corrected.
+    """
     sidecar, scan = bids.describe(image), image.scan
     as_given = source is None or (
         isinstance(source.decay_reference, str) and source.decay_reference == "injection"
@@ -60,12 +61,7 @@ def _as_kept(image: Image, source: StoredPet | None) -> tuple[Image, dict[str, A
     ):
         return image, sidecar
     start_s = float(image.timing.start_s.min())
-    factor = np.float32(1 / decay_correction(start_s, scan.half_life_s))
-    kept = (
-        replace(image, voxels=image.voxels * factor)
-        if isinstance(image, Volume)
-        else replace(image, gain=image.gain * factor)
-    )
+    kept = image.scaled(float(1 / decay_correction(start_s, scan.half_life_s)), image.unit)
     return kept, {**sidecar, "ImageDecayCorrectionTime": start_s}
 
 

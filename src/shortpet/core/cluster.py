@@ -13,7 +13,10 @@ _CONNECT_S = 15
 def run_all(
     pieces: Sequence[Callable[[Progress], _Result]], scheduler: str | None, progress: Progress
 ) -> Iterator[tuple[int, _Result | Exception]]:
-    """Each piece's index and result, as they finish. An exception is a piece that killed its workers."""
+    """Each piece's index and result, as they finish.
+
+    An exception is a piece that killed its workers.
+    """
     if scheduler is None:
         for index, piece in enumerate(pieces):
             yield index, piece(part(progress, index / len(pieces), (index + 1) / len(pieces)))

@@ -30,7 +30,9 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collecting_warnings() -> Iterator[list[str]]:
-    """Unlike `warnings.catch_warnings`, this keeps apart the cases that run in one worker's threads."""
+    """Unlike `warnings.catch_warnings`, this keeps apart the cases that run in one worker's
+    threads.
+    """
     collected: list[str] = []
     token = _collected.set(collected)
     try:

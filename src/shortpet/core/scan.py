@@ -89,7 +89,9 @@ class Scan:
             raise InputError(self.decay_problem)
 
     def differs_from(self, other: "Scan") -> tuple[bool, bool]:
-        """Whether the two are known to be of different patients, and of different frames of reference."""
+        """Whether the two are known to be of different patients, and of different frames of
+        reference.
+        """
         patient, frame = (
             None not in pair and pair[0] != pair[1]
             for pair in zip(self.origin, other.origin, strict=True)

@@ -85,7 +85,10 @@ class Table:
 
 
 def stacked(tables: Mapping[str, Table], key: Column = CASE) -> Table:
-    """One table from several, each row under its table's name. A table without rows gets a blank one."""
+    """One table from several, each row under its table's name.
+
+    A table without rows gets a blank one.
+    """
     columns: dict[str, Column] = {}
     for column in (column for table in tables.values() for column in table.columns):
         if columns.setdefault(column.name, column).unit != column.unit:

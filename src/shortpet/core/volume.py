@@ -42,10 +42,16 @@ class Volume:
         object.__setattr__(self, "voxels", np.asarray(self.voxels, dtype=np.float32))
         _check([self.voxels], self.geometry, self.unit, self.timing)
 
+    def scaled(self, factor: float, unit: Unit) -> "Volume":
+        return replace(self, voxels=self.voxels * np.float32(factor), unit=unit)
+
 
 @dataclass(frozen=True, eq=False)
 class DynamicSeries:
-    """Frames on one grid. They may still be in their files, and of any type: read them through `slab`."""
+    """Frames on one grid.
+
+    They may still be in their files, and of any type: read them through `slab`.
+    """
 
     stored: Sequence[Frame]
     geometry: Geometry
@@ -82,6 +88,9 @@ class DynamicSeries:
         for frame, factor, out in zip(self.stored, gain, values, strict=True):
             np.multiply(frame[box], factor[:, None, None], out=out, casting="same_kind")
         return values
+
+    def scaled(self, factor: float, unit: Unit) -> "DynamicSeries":
+        return replace(self, gain=self.gain * factor, unit=unit)
 
     def select(self, frames: Sequence[int]) -> "DynamicSeries":
         return replace(

@@ -261,7 +261,8 @@ def cohort_tables(cases: Mapping[str, Mapping[str, Table]]) -> dict[str, Table]:
     units = sorted({str(row["unit"]) for rows in lesions.values() for row in rows})
     if len(units) > 1:
         raise InputError(
-            f"The cases are in different units ({', '.join(units)}), and cannot be pooled. Give --type."
+            f"The cases are in different units ({', '.join(units)}), and cannot be pooled. "
+            "Give --type."
         )
     if read and len(read) < len(cases):
         warn(f"Detection counts only the {len(read)} cases that have segments of both images.")

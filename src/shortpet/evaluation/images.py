@@ -1,6 +1,6 @@
 """A test image against its reference, voxel by voxel."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from shortpet.evaluation.statistics import correlation, spearman
 from shortpet.imaging.body import require_body
 from shortpet.imaging.resample import resample, segments_on
 from shortpet.imaging.smoothing import finite
-from shortpet.imaging.suv import conversion_factor
+from shortpet.imaging.suv import convert
 
 # Below these, a voxel's relative error says nothing.
 _RELATIVE_FROM = {Unit.PER_MINUTE: 5e-5}
@@ -40,10 +40,10 @@ class ImagePair:
         if test.unit is not reference.unit:
             if not (test.unit.is_activity and reference.unit.is_activity):
                 raise InputError(
-                    f"An image in {reference.unit.value} cannot be compared with one in {test.unit.value}."
+                    f"An image in {reference.unit.value} cannot be compared with one in "
+                    f"{test.unit.value}."
                 )
-            factor = conversion_factor(test.unit, reference.unit, test.scan)
-            test = replace(test, voxels=test.voxels * np.float32(factor), unit=reference.unit)
+            test = convert(test, reference.unit)
         if test.scan.differs_from(reference.scan)[0]:
             warn("The two images are of different patients (PatientID).")
         moved = resample(test.voxels, test.geometry, reference.geometry, np.nan)
@@ -51,7 +51,7 @@ class ImagePair:
             warn("The test image has another grid, and was resampled for the voxel metrics.")
         body = require_body(reference) if body is None else body
         mask = body & np.isfinite(moved) & np.isfinite(reference.voxels)
-        share = np.count_nonzero(mask) / max(np.count_nonzero(body), 1)
+        share = np.count_nonzero(mask) / (np.count_nonzero(body) or 1)
         if share < _LEAST_COVERED_SHARE:
             raise InputError(
                 f"The images share only {share:.0%} of the body. Give two of one scan."

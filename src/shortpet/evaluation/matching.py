@@ -36,7 +36,7 @@ def overlap_table(reference: Sequence[Segment], test: Sequence[Segment]) -> Arra
     iou = np.zeros((len(reference), len(test)))
     for row, (segment, box) in enumerate(zip(reference, first, strict=True)):
         meeting = ((box[:, 0] < second[..., 1]) & (second[..., 0] < box[:, 1])).all(axis=1)
-        for column in np.flatnonzero(meeting):
+        for column in np.flatnonzero(meeting).tolist():
             if common := segment.overlap(test[column]):
                 iou[row, column] = common / (
                     segment.voxel_count + test[column].voxel_count - common
@@ -61,7 +61,7 @@ def match(reference: Sequence[Segment], test: Sequence[Segment]) -> list[tuple[S
                 "split": int(np.count_nonzero(scores) > 1),
             }
         fates.append((segment, fate))
-    invented = np.flatnonzero(~touching.any(axis=0))
+    invented = np.flatnonzero(~touching.any(axis=0)).tolist()
     return fates + [
         (test[n], {"status": "invented", "test_segment": test[n].name}) for n in invented
     ]
@@ -89,7 +89,8 @@ def _lesions(segments: Segments | None, pair: ImagePair, reading: Reading) -> li
     ]
     if absent := [segment.name for segment in lesions if not segment.voxel_count]:
         warn(
-            f"These segments fill no voxel of the reference, and were left out: {', '.join(absent)}."
+            "These segments fill no voxel of the reference, and were left out: "
+            f"{', '.join(absent)}."
         )
     return [segment for segment in lesions if segment.voxel_count]
 

@@ -124,7 +124,7 @@ def measure(
     elif all(segment.truncated and not segment.voxel_count for segment in placed):
         raise InputError("Every segment lies outside the image. Give the segments of this scan.")
     region = background_of(placed, background)
-    level, peaks = region and Level.of(volume, region), PeakFinder(volume.geometry)
+    level, peaks = Level.of(volume, region) if region else None, PeakFinder(volume.geometry)
     rows = []
     for drawn, segment in zip(segments, placed, strict=True):
         row = segment_row(volume, segment, peaks, level)

@@ -30,7 +30,7 @@ class PeakFinder:
         self.reach = np.floor(reach_in_voxels(grid, RADIUS_MM) + 0.5).astype(int)
         offsets = np.indices(2 * self.reach + 1).reshape(3, -1).T - self.reach
         parts = np.clip(np.ceil(grid.spacing / _SUBDIVISION_MM), 1, 24).astype(int)
-        within = ((np.indices(parts).reshape(3, -1).T + 0.5) / parts - 0.5) @ grid.steps.T
+        within = ((np.indices(parts.tolist()).reshape(3, -1).T + 0.5) / parts - 0.5) @ grid.steps.T
         centres = offsets @ grid.steps.T
         squares = (
             (centres**2).sum(axis=1)[:, None] + 2 * centres @ within.T + (within**2).sum(axis=1)

@@ -78,7 +78,8 @@ def read_visit(
     lesions = replace(placed, items=[s for s in placed if is_lesion(s) and s.voxel_count])
     if any(map(is_candidate, lesions)):
         warn(
-            "Candidates that no reader has accepted were counted as lesions, and may be normal uptake."
+            "Candidates that no reader has accepted were counted as lesions, and may be "
+            "normal uptake."
         )
     peaks = measure(sul, lesions)["peak"] if lesions.items else []
     found = [(peak, s) for peak, s in zip(peaks, lesions, strict=True) if isinstance(peak, float)]
@@ -183,7 +184,8 @@ def _decide(
                 f"TLG rose by {growth:.0f}%, with visible growth.",
             )
         warn(
-            f"TLG rose by {growth:.0f}%. If the growth is visible, that is progression: give --visible-growth."
+            f"TLG rose by {growth:.0f}%. If the growth is visible, that is progression: give "
+            "--visible-growth."
         )
     if followup.peak < followup.reference_mean and followup.like_surroundings:
         return (
@@ -206,7 +208,8 @@ def response(
     )
     if followup.measurable_lesions > baseline.measurable_lesions and not new_lesion:
         warn(
-            "The follow-up has more measurable lesions than the baseline. If one is new, give --new-lesion."
+            "The follow-up has more measurable lesions than the baseline. If one is new, give "
+            "--new-lesion."
         )
     row: Row = {
         "response": category,

@@ -1,4 +1,4 @@
-"""Reference regions: PERCIST's liver sphere and aortic cylinder, and the Ki paper's organ spheres."""
+"""PERCIST's liver sphere and aortic cylinder, and the Ki paper's organ spheres."""
 
 import re
 from dataclasses import dataclass
@@ -43,7 +43,10 @@ class Reference:
         return _TIMES_MEAN[self.organ] * self.level.mean + 2 * self.level.sd
 
     def __str__(self) -> str:
-        return f"{self.segment.name}: mean {self.level.mean:.3g}, SD {self.level.sd:.3g}, PERCIST threshold {self.threshold:.3g}."
+        return (
+            f"{self.segment.name}: mean {self.level.mean:.3g}, SD {self.level.sd:.3g}, PERCIST "
+            f"threshold {self.threshold:.3g}."
+        )
 
 
 def _found_centre(volume: Volume, organ: Organ) -> ArrayLike | None:

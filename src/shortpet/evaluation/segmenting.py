@@ -16,7 +16,7 @@ _CLICK_DIAMETER_MM = 12.0
 _LARGEST_LESION_ML = 4000.0
 
 
-def _connected(above: Array, seed: tuple[int, ...]) -> Array:
+def _connected(above: Array, seed: tuple[int | np.intp, ...]) -> Array:
     pieces, _ = ndimage.label(above, _TOUCHING)
     return np.asarray(above & (pieces == pieces[seed]))
 
@@ -134,7 +134,8 @@ def candidates(
 THRESHOLD_READING = (
     "A threshold stands in for the reader. A lesion is detected if the test image reaches the "
     "PERCIST threshold in it, or 70% of its own reference maximum if that is lower. A focus above "
-    "the threshold is invented if the reference stays under 57% of its maximum within a voxel of it."
+    "the threshold is invented if the reference stays under 57% of its maximum within a "
+    "voxel of it."
 )
 
 

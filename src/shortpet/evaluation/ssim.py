@@ -16,7 +16,7 @@ def _sums_of_seven(values: Array, axis: int) -> Array:
     sevens = twos[:-5] + twos[2:-3]
     sevens += twos[4:-1]
     sevens += lines[6:]
-    return np.moveaxis(sevens, 0, axis)
+    return np.asarray(np.moveaxis(sevens, 0, axis))
 
 
 def _window_means(values: Array) -> Array:

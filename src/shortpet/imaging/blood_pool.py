@@ -57,7 +57,7 @@ def _core(volume: Volume, tube: aorta.Tube, seen_in: str) -> BloodPool:
 def find_in_first_pass(first_pass: Volume, body: Array) -> BloodPool | None:
     """The aorta in an image of the bolus, in which only blood is bright."""
     trunk = Trunk.of(first_pass, body, aorta.SPACING)
-    tube = trunk and aorta.find_aorta(trunk, first_pass=True)
+    tube = aorta.find_aorta(trunk, first_pass=True) if trunk else None
     if tube is None or tube.score < 0.25 or tube.unevenness > 0.2:
         return None
     return _core(first_pass, tube, "the first pass")
@@ -76,7 +76,7 @@ def find_in_late_image(late: Volume, body: Array) -> BloodPool | None:
         level = pool.segment.values(late.voxels).mean()
         if not liver or _BLOOD_OVER_LIVER[0] < level / liver.level < _BLOOD_OVER_LIVER[1]:
             return pool
-    return liver and _great_vessels(late, trunk, liver)
+    return _great_vessels(late, trunk, liver) if liver else None
 
 
 def _great_vessels(late: Volume, trunk: Trunk, liver: Liver) -> BloodPool | None:
@@ -85,7 +85,7 @@ def _great_vessels(late: Volume, trunk: Trunk, liver: Liver) -> BloodPool | None
     height = (
         trunk.grid.to_ras([0, 0, 0])[2]
         - liver.dome_mm
-        + np.indices(image.shape, sparse=True)[0] * spacing[0]
+        + np.arange(len(image))[:, None, None] * spacing[0]
     )
     low, high = _GREAT_VESSELS_ABOVE_DOME_MM
     central = (

@@ -49,7 +49,7 @@ def find_liver(volume: Volume, body: Array) -> Liver | None:
     level = float(np.median(image[tuple(slice(max(index - 3, 0), index + 4) for index in seed)]))
     even = np.abs(image / level - 1) < 0.3
     depth = ndimage.distance_transform_edt(np.pad(even, 1), spacing)[1:-1, 1:-1, 1:-1]
-    beside_seed = np.abs(np.indices(image.shape, sparse=True)[0] - seed[0]) * _VOXEL_MM < 70
+    beside_seed = np.abs(np.arange(len(image))[:, None, None] - seed[0]) * _VOXEL_MM < 70
     centre = np.unravel_index(
         np.argmax((depth > _SMALLEST_RADIUS_MM) + np.maximum(merit, -0.5) * 0.1 + beside_seed),
         image.shape,

@@ -67,7 +67,7 @@ class MotionFinder:
 
     def _level(self, image: Array) -> tuple[Array, Array, Array]:
         """The points with the steepest edges, their values, and how those change with the pose."""
-        slopes = np.stack(np.gradient(image), axis=-1) @ np.linalg.inv(self.grid.steps)
+        slopes = np.stack([*np.gradient(image)], axis=-1) @ np.linalg.inv(self.grid.steps)
         strength = np.linalg.norm(slopes, axis=-1)
         # What enters or leaves at the ends of the scan is no sign of motion.
         margin = min(3, (len(image) - 1) // 4)

@@ -55,10 +55,9 @@ def ratio_among_alike(
     A bilateral grid. `shade` holds small whole numbers, and values a step or two apart are alike.
     """
     voxels_a_cell = np.maximum(np.rint(fwhm_mm / 3.5 / spacing), 1).astype(int)
-    cells = [
-        axis // n
-        for axis, n in zip(np.indices(shade.shape, sparse=True), voxels_a_cell, strict=True)
-    ]
+    cells = np.ix_(
+        *(np.arange(size) // n for size, n in zip(shade.shape, voxels_a_cell, strict=True))
+    )
     shape = (*(int(cell.max()) + 1 for cell in cells), int(shade.max()) + 1)
     index = ((cells[0] * shape[1] + cells[1]) * shape[2] + cells[2]) * shape[3] + shade
     sums = []
@@ -72,6 +71,6 @@ def ratio_among_alike(
 
 
 def best_smoothed(noisy: Array, reference: Array, mask: Array, spacing: ArrayLike) -> Array:
-    """`noisy` under the Gaussian filter that brings it closest to `reference`: a baseline to beat."""
+    """`noisy` under the Gaussian filter that brings it closest to `reference`."""
     options = (smooth(finite(noisy), spacing, fwhm_mm) for fwhm_mm in range(2, 19))
     return min(options, key=lambda image: float(np.nanmean((image - reference)[mask] ** 2)))

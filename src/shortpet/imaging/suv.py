@@ -1,7 +1,6 @@
 """Standardised uptake values, and the decay arithmetic behind them."""
 
-from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from shortpet.core.scan import Scan
 from shortpet.core.units import SuvType, Unit, suv_unit
 from shortpet.core.volume import DynamicSeries, Volume
 
-AnyImage = TypeVar("AnyImage", Volume, DynamicSeries)
+AnyImage = TypeVar("AnyImage", bound=Volume | DynamicSeries)
 _Value = TypeVar("_Value")
 
 # James's lean mass peaks near this BMI in women, and at 43 in men, and then falls with weight.
@@ -88,9 +87,7 @@ def convert(image: AnyImage, unit: Unit) -> AnyImage:
     if image.unit is unit:
         return image
     factor = conversion_factor(image.unit, unit, image.scan)
-    if isinstance(image, Volume):
-        return replace(image, voxels=image.voxels * np.float32(factor), unit=unit)
-    return replace(image, gain=image.gain * factor, unit=unit)
+    return cast(AnyImage, image.scaled(factor, unit))
 
 
 def to_suv(image: AnyImage, suv_type: SuvType = "bw") -> AnyImage:

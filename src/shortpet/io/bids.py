@@ -151,7 +151,10 @@ def stored_pet(
 
 
 def describe(image: Image, record: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The sidecar from which `stored_pet` gives the same image again. Time zero is the injection."""
+    """The sidecar from which `stored_pet` gives the same image again.
+
+    Time zero is the injection.
+    """
     scan = image.scan
     corrected = {True: "applied", False: "none", None: None}[scan.attenuation_corrected]
     sidecar: dict[str, Any] = {

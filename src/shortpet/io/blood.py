@@ -1,4 +1,6 @@
-"""Blood curves: BIDS `_blood.tsv`, PMOD's and Turku's text files, and CSV or TSV with units in the header."""
+"""Blood curves: BIDS `_blood.tsv`, PMOD's and Turku's text files, and CSV or TSV with units in the
+header.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -220,7 +222,8 @@ def _activity(
     candidates = next(filter(None, choices), [])
     if len(candidates) != 1:
         raise InputError(
-            f"It is not clear which column is the blood curve (found: {_names(headings) or 'none'}). "
+            "It is not clear which column is the blood curve (found: "
+            f"{_names(headings) or 'none'}). "
             "Name one with --blood-column."
         )
     return candidates[0], table.numbers(candidates[0].index)
@@ -280,7 +283,8 @@ def _curve(table: TextTable, start: Array, end: Array, values: Array) -> InputFu
     times, first, repeats = np.unique(rows[:, 0], return_index=True, return_counts=True)
     if (repeats > 1).any():
         warn(
-            f"The blood curve has several values at {times[repeats > 1][0]:g} s; they were averaged."
+            f"The blood curve has several values at {times[repeats > 1][0]:g} s; they "
+            "were averaged."
         )
     means = np.add.reduceat(rows[:, 2], first) / repeats if len(rows) else times
     if (end > start).any():

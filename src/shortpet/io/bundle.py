@@ -1,4 +1,7 @@
-"""Model bundles: a manifest, one safetensors file a fold, and a model card. Nothing is unpickled."""
+"""Model bundles: a manifest, one safetensors file a fold, and a model card.
+
+Nothing is unpickled.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence

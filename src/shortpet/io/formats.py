@@ -37,7 +37,8 @@ def output_format(path: Path) -> Literal["nifti", "nrrd", "dicom file", "dicom f
         return "nrrd" if path.suffix.lower() == ".nrrd" else "nifti"
     if path.suffix.lower() not in ("", ".dcm"):
         raise InputError(
-            f"{path}: An output must end in .nii.gz, .nii, .nrrd or .dcm, or be a folder for a DICOM series."
+            f"{path}: An output must end in .nii.gz, .nii, .nrrd or .dcm, or be a folder for a "
+            "DICOM series."
         )
     return "dicom file" if path.suffix else "dicom folder"
 

@@ -44,7 +44,7 @@ def read_stored(paths: Sequence[Path], options: ScanOptions, purpose: Purpose) -
 
 
 def _suited(parts: list[StoredPet], purpose: Purpose) -> list[StoredPet]:
-    """Static scans have reconstructions of their own, whose differences would tilt a Patlak line."""
+    """Static scans have reconstructions of their own, which would tilt a Patlak line."""
     roles = propose_roles(parts)
     wanted = DYNAMIC_ROLES if purpose == "kinetics" else (*DYNAMIC_ROLES, "static PET")
     kept = [part for part, role in zip(parts, roles, strict=True) if role in wanted]
@@ -75,7 +75,10 @@ def read_study(
     options: ScanOptions | None = None,
     purpose: Purpose = "kinetics",
 ) -> list[DynamicSeries]:
-    """The PET series of one injection that suit the `purpose`, each with its timing. Their grids may differ."""
+    """The PET series of one injection that suit the `purpose`, each with its timing.
+
+    Their grids may differ.
+    """
     options = options or ScanOptions()
     listed = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
     parts = read_stored(listed, options, purpose)
@@ -118,7 +121,9 @@ def write_image(
     record: Mapping[str, Any] | None = None,
     sources: "Sequence[Dataset]" = (),
 ) -> None:
-    """Write by extension: NIfTI or NRRD with a sidecar, `.dcm` as a Parametric Map, none as a PET series."""
+    """Write by extension: NIfTI or NRRD with a sidecar, `.dcm` as a Parametric Map, none as a PET
+    series.
+    """
     path = Path(path)
     kind = output_format(path)
     if kind in ("nifti", "nrrd"):

@@ -58,7 +58,8 @@ class _VoxelFile:
         self.offset, self.dtype, self.shape = offset, dtype, shape
         self.rescale: tuple[np.float32, np.float32] | None = None
         self.plane_bytes = math.prod(shape[1:]) * dtype.itemsize
-        self.path, self.unpacked = path, None
+        self.path = path
+        self.unpacked: Array | None = None
         if path.suffix.lower() == ".gz":
             with igzip.open(path, "rb") as packed:
                 length = self._unpack(packed, size)

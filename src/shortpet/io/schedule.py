@@ -27,7 +27,7 @@ def parse_schedule(text: str, slices: int) -> tuple[Timing, bool]:
 
     `NxD` is N frames of duration D. `@T` starts the next frame T after the injection.
     """
-    starts, durations, clock = [], [], 0.0
+    starts, durations, clock = list[float](), [], 0.0
     steps = re.split("[,;]", "".join(text.lower().split()))
     for step in steps:
         if not (parts := _STEP.fullmatch(step)):
@@ -64,7 +64,8 @@ def with_bed_motion(
     span = timing.end_s.max(axis=1, keepdims=True) - start
     if (np.diff(start[:, 0]) < 0.9 * travel_s).any():
         raise InputError(
-            f"At {speed_mm_s:g} mm/s a pass takes {travel_s:.0f} s, longer than the frames allow. Check the speed."
+            f"At {speed_mm_s:g} mm/s a pass takes {travel_s:.0f} s, longer than the frames "
+            "allow. Check the speed."
         )
     # Exports state either the length of the whole pass or the time that one slice was in view.
     in_view = np.where(span < 0.9 * travel_s, span, np.maximum(span - travel_s, 1.0))

@@ -47,6 +47,11 @@ def read_segments(
         return Segments.from_labels(layers[0], geometry, _label_names(path))
 
 
+def read_each(grid: Geometry, *paths: Path | None) -> list[Segments | None]:
+    """The segments at each path that is given."""
+    return [read_segments(path, grid) if path else None for path in paths]
+
+
 def _read_dicom(path: Path, contour_grid: Geometry | None, wanted: Sequence[str]) -> Segments:
     from shortpet.io.dicom.rtstruct import read_rtstruct
     from shortpet.io.dicom.seg import read_seg
@@ -55,7 +60,8 @@ def _read_dicom(path: Path, contour_grid: Geometry | None, wanted: Sequence[str]
     found = preferred([s for s in find_series([path]) if s.modality in ("SEG", "RTSTRUCT")], wanted)
     if len({item.path for series in found for item in series.slices}) != 1:
         raise InputError(
-            f"{path}: It must hold one DICOM SEG or RTSTRUCT, and holds: {listing(found) or 'none'}. "
+            f"{path}: It must hold one DICOM SEG or RTSTRUCT, and holds: "
+            f"{listing(found) or 'none'}. "
             "Give one such file, a label map or a .seg.nrrd."
         )
     if found[0].modality == "SEG":
@@ -94,15 +100,19 @@ def _slicer_segments(layers: Array, geometry: Geometry, fields: dict[str, str]) 
         layer = by_layer[int(fields.get(prefix + "Layer", len(segments) % len(layers)))]
         found = layer.get(fields.get(prefix + "LabelValue", "1"))
         tags = dict(tag.partition(":")[::2] for tag in fields.get(prefix + "Tags", "").split("|"))
-        tagged = {field: tags.get(tag) or None for field, tag in TAGS.items()}
-        segments.append(replace(found or Segment.empty(name), name=name, **tagged))
+        category, visibility = (tags.get(tag) or None for tag in TAGS.values())
+        segments.append(
+            replace(
+                found or Segment.empty(name), name=name, category=category, visibility=visibility
+            )
+        )
     return Segments(geometry, segments)
 
 
 def with_annotations(segments: Segments, path: Path) -> Segments:
     """Apply a reader's table, which has the columns `segment`, and `category` or `visibility`."""
     table = read_table(path, lambda cells: "segment" in map(str.lower, cells), "a `segment` column")
-    header, changed = [cell.lower() for cell in table.header], {}
+    header, changed = [cell.lower() for cell in table.header], dict[Segment, Segment]()
     with reading(path, "a table of annotations"):
         columns = {field: table.texts(header.index(field)) for field in TAGS if field in header}
         if not columns:
@@ -127,7 +137,9 @@ def with_annotations(segments: Segments, path: Path) -> Segments:
 def write_segments(
     path: Path, segments: Segments, image: Volume | None = None, sources: "Sequence[Dataset]" = ()
 ) -> None:
-    """By extension: NRRD as a Slicer segmentation, `.dcm` as SEG on `image`, NIfTI as labels from 1."""
+    """By extension: NRRD as a Slicer segmentation, `.dcm` as SEG on `image`, NIfTI as labels from
+    1.
+    """
     kind = output_format(path)
     if kind == "dicom file" and image is not None:
         from shortpet.io.dicom.export_multiframe import write_seg

@@ -87,7 +87,7 @@ def _retimed(parts: Sequence[StoredPet], options: ScanOptions) -> Sequence[Store
 
 
 def clock_origin(parts: Sequence[StoredPet]) -> float:
-    """A clock time before all of the study's and within a day of them, to count past midnight from."""
+    """A clock time some hours before all of the study's, to count past midnight from."""
     return next((float(p.timing.start_s.min()) for p in parts if p.timing), 0.0) - DAY_S / 2
 
 
@@ -198,9 +198,11 @@ def _to_injection(
         return 1.0
     timing = part.timing
     if reference is None:
-        if timing is not None and injection_s is not None:
-            if abs(timing.start_s.min() - injection_s) < _SOONEST_STATIC_SCAN_S:
-                return 1.0  # the scan's start and the injection are the same reference
+        uptake_s = (
+            np.inf if timing is None or injection_s is None else timing.start_s.min() - injection_s
+        )
+        if abs(uptake_s) < _SOONEST_STATIC_SCAN_S:
+            return 1.0  # the scan's start and the injection are the same reference
         raise InputError(
             "The image does not say which moment its activity is decay-corrected to "
             "(DecayCorrection, ImageDecayCorrectionTime). Give --decay-corrected-to."
@@ -245,9 +247,9 @@ def _suv_correction(part: StoredPet, unit: Unit, injection_s: float | None, scan
         if unit is Unit.SUV_BW and scan.weight_kg is None:
             old, new = replace(old, weight_kg=1.0), replace(new, weight_kg=1.0)
         factor = conversion_factor(unit, Unit.BQ_ML, old) * conversion_factor(Unit.BQ_ML, unit, new)
-    if injection_s is not None and part.injection_s not in (None, injection_s):
-        if part.injection_s is not None and not _claims_no_uptake(part):
-            factor *= float(decay_correction(part.injection_s - injection_s, _half_life(scan)))
+    if injection_s is not None and part.injection_s is not None and not _claims_no_uptake(part):
+        earlier_s = part.injection_s - injection_s
+        factor *= float(decay_correction(earlier_s, _half_life(scan))) if earlier_s else 1
     return factor
 
 

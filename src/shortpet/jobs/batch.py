@@ -31,7 +31,7 @@ _UNSAFE = re.compile(
 
 
 def folder_name(case: str) -> str:
-    """The case's name, with whatever a file system or the batch's own files could mistake escaped."""
+    """Escapes what a file system forbids, or could take for one of the batch's own files."""
     return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", case)
 
 

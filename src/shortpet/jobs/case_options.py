@@ -101,7 +101,8 @@ def check_columns(cohort: Sequence[Case]) -> None:
         ]
         if meant := longer or difflib.get_close_matches(column, known, 1, 0.82):
             raise InputError(
-                f"The cohort has a column {column!r}. If it means {meant[0]!r}, rename it; if not, remove it."
+                f"The cohort has a column {column!r}. If it means {meant[0]!r}, rename it; if "
+                "not, remove it."
             )
         warn(f"The cohort's column {column!r} is no option of any command, and was not used.")
 

@@ -51,14 +51,14 @@ class CompareJob(Job):
         from shortpet.evaluation.matching import Reading
         from shortpet.imaging.resample import segments_on
         from shortpet.io.reading import about
-        from shortpet.io.segments import read_segments, with_annotations
+        from shortpet.io.segments import read_each, with_annotations
 
         progress(0, "Reading")
         reference = read_for_measuring(self.reference, self.scan, self.type)
         test = read_for_measuring(self.test, replace(self.scan, series=self.test_series), self.type)
         grid = reference.geometry
         paths = (self.reference_segments, self.test_segments, self.organs, self.mask)
-        marked, seen, organs, mask = (path and read_segments(path, grid) for path in paths)
+        marked, seen, organs, mask = read_each(grid, *paths)
         if self.annotations and marked:
             marked = with_annotations(marked, self.annotations)
         body = None if mask is None else segments_on(mask, grid).union()

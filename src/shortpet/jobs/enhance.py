@@ -10,7 +10,10 @@ from shortpet.jobs.job import Stage
 
 @dataclass(frozen=True, kw_only=True)
 class EnhanceJob(ImageJob):
-    """Restore a short, noisy scan. The result is in SUV, on the input's grid, marked as synthetic."""
+    """Restore a short, noisy scan.
+
+    The result is in SUV, on the input's grid, marked as synthetic.
+    """
 
     command = "enhance"
     batch_name = "enhanced.nii.gz"

@@ -16,7 +16,7 @@ from shortpet.evaluation.matching import Reading
 from shortpet.evaluation.summaries import summarised
 from shortpet.io.bundle import ModelBundle, read_bundle, write_bundle
 from shortpet.io.cohort import Case
-from shortpet.io.segments import read_segments, with_annotations
+from shortpet.io.segments import read_each, with_annotations
 from shortpet.jobs.job import Stage
 from shortpet.jobs.train import TrainingOptions
 from shortpet.jobs.training_cases import cache_cohort
@@ -29,8 +29,7 @@ _VOXEL_METRICS = ("mae", "me", "mrae", "re", "rmse", "mse", "psnr", "ssim")
 
 
 def reading_of(case: Case, reference: Volume) -> Reading:
-    paths = (case.path(column) for column in ("segments", "organs"))
-    lesions, organs = (path and read_segments(path, reference.geometry) for path in paths)
+    lesions, organs = read_each(reference.geometry, case.path("segments"), case.path("organs"))
     if lesions and (annotations := case.path("annotations")):
         lesions = with_annotations(lesions, annotations)
     return Reading(lesions, None, organs, case.cells.get("background"))

@@ -1,4 +1,4 @@
-"""The enhancement paper's experiment: M1 to M3, each the mean of its folds, on patients kept apart."""
+"""The enhancement paper's experiment: M1 to M3, each the mean of its folds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,4 +1,6 @@
-"""The Ki paper's experiment: every input set, predicted for each patient by the fold that left them out."""
+"""The Ki paper's experiment: every input set, predicted for each patient by the fold that left them
+out.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -39,7 +41,7 @@ _BASELINE_PASSES = 3
 
 
 def _baselines(read: KiCase) -> tuple[dict[str, Array], Array]:
-    """The simple predictors from the last passes, unscaled, and the body; on the reference's grid."""
+    """The simple predictors from the last passes, unscaled, and the body on the Ki map's grid."""
     late, grid = to_suv(combine(read.passes[-_BASELINE_PASSES:])), read.ki.geometry
     mean = mean_image(late)
     pool = find_in_late_image(mean, body := require_body(mean))

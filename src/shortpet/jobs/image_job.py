@@ -59,7 +59,8 @@ class ImageJob(Job):
                 )
                 if theirs != ours:
                     raise InputError(
-                        f"{self.output}: Its sidecar would also describe {other.name}. Choose another name."
+                        f"{self.output}: Its sidecar would also describe {other.name}. Choose "
+                        "another name."
                     )
 
 

@@ -65,7 +65,7 @@ class MeasureJob(Job):
         segments = read_segments(self.segments, volume.geometry, self.scan.series)
         if self.annotations:
             segments = with_annotations(segments, self.annotations)
-        organs = self.organs and read_segments(self.organs, volume.geometry)
+        organs = read_segments(self.organs, volume.geometry) if self.organs else None
         progress(0.6, "Measuring")
         with about(self.segments):
             stage.write_table(stem, measure(volume, segments, self.background, organs))

@@ -52,7 +52,7 @@ class PatlakJob(Job):
         from shortpet.io.blood import read_blood
         from shortpet.io.images import read_study
         from shortpet.io.reading import about
-        from shortpet.io.segments import read_segments
+        from shortpet.io.segments import read_each
         from shortpet.kinetics.analysis import BloodSource, analyse
 
         progress(0, "Reading")
@@ -63,10 +63,7 @@ class PatlakJob(Job):
         )
         study = read_study(self.pet, self.scan)
         grid = max(study, key=lambda series: series.timing.end_s.max()).geometry
-        pool, segments, mask = (
-            path and read_segments(path, grid)
-            for path in (self.blood_mask, self.segments, self.mask)
-        )
+        pool, segments, mask = read_each(grid, self.blood_mask, self.segments, self.mask)
         blood = BloodSource(curve, pool, self.blood_point)
         with about(", ".join(str(path) for path in (*self.pet, self.input_function) if path)):
             return analyse(

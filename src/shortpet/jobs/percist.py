@@ -67,12 +67,12 @@ class PercistJob(Job):
 
     def work(self, stage: Stage, progress: Progress) -> None:
         from shortpet.core.errors import InputError
-        from shortpet.evaluation.percist import comparability, read_visit, response
+        from shortpet.evaluation.percist import ReadVisit, comparability, read_visit, response
         from shortpet.io.images import read_volume
         from shortpet.io.reading import about
         from shortpet.io.segments import read_segments
 
-        visits = []
+        visits: list[ReadVisit] = []
         for path, marks, scan, point in (
             (self.baseline, self.baseline_segments, self.scan, self.baseline_point),
             (self.followup, self.followup_segments, self._followup_options(), self.followup_point),

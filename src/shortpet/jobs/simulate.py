@@ -19,7 +19,10 @@ _MAX_CASES = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class SimulateJob(Job):
-    """Simulate cases with known truth, or make a low-count copy of a scan. Both get a cohort.csv."""
+    """Simulate cases with known truth, or make a low-count copy of a scan.
+
+    Both get a cohort.csv.
+    """
 
     command = "simulate"
 

@@ -61,10 +61,11 @@ class TrainingOptions:
                 raise InputError(f"--{name.replace('_', '-')} must be a positive number.")
 
     def adjust(self, recipe: "Recipe") -> "Recipe":
-        limits = {name: getattr(self, name) for name in ("steps", "epochs", "minutes")}
+        limits = self.steps, self.epochs, self.minutes
         schedule = recipe.schedule
-        if any(limits.values()):
-            schedule = replace(schedule, **{name: v or math.inf for name, v in limits.items()})
+        if any(limits):
+            steps, epochs, minutes = (limit or math.inf for limit in limits)
+            schedule = replace(schedule, steps=steps, epochs=epochs, minutes=minutes)
         schedule = replace(
             schedule,
             batch=self.batch_size or schedule.batch,

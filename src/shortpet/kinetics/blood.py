@@ -48,7 +48,8 @@ def from_injection(blood: InputFunction) -> InputFunction:
     time, values = blood.time_s[after], blood.values[after]
     if values.argmax() == 0 and time[0] > 45 and not started:
         warn(
-            f"The blood curve is highest at its first sample ({time[0]:g} s), so it may miss the peak."
+            f"The blood curve is highest at its first sample ({time[0]:g} s), so it may "
+            "miss the peak."
         )
     return replace(blood, time_s=np.r_[0, time], values=np.r_[at_zero, values])
 
@@ -74,7 +75,8 @@ def extend_tail(blood: InputFunction, until_s: float) -> InputFunction:
     added = np.linspace(0, missing_s, int(missing_s // 30) + 2)[1:]
     if missing_s > 0.1 * blood.end_s:
         warn(
-            f"The blood curve was extrapolated from {blood.end_s / 60:.1f} to {until_s / 60:.1f} min."
+            f"The blood curve was extrapolated from {blood.end_s / 60:.1f} to "
+            f"{until_s / 60:.1f} min."
         )
     return replace(
         blood,

@@ -96,7 +96,8 @@ class FrameChoice:
         worst = max(motion, key=lambda index: motion[index].displacement_mm)
         if not correct and motion[worst].displacement_mm > _NOTABLE_MM:
             warn(
-                f"The patient moved by {motion[worst].displacement_mm:.1f} mm in frame {worst + 1}, "
+                f"The patient moved by {motion[worst].displacement_mm:.1f} mm in frame "
+                f"{worst + 1}, "
                 "which distorts Ki at edges. Give --correct-motion or --drop-frames."
             )
         return replace(self, frames=frames, motion=motion, corrected=correct)

@@ -1,4 +1,7 @@
-"""Generalised Patlak: trapped tracer may leave again. C = Ki * (Cp convolved with exp(-loss t)) + V * Cp."""
+"""Generalised Patlak: trapped tracer may leave again.
+
+C = Ki * (Cp convolved with exp(-loss t)) + V * Cp.
+"""
 
 from dataclasses import dataclass, replace
 

@@ -92,7 +92,8 @@ def _sample(
         pool = guarded(found, late) if found.centreline is not None else found
         return region_curve(study, pool.segment, pool.grid), pool, late
     raise InputError(
-        "No credible aorta was found. Give --blood-mask or --blood-point, or a blood file with --input-function."
+        "No credible aorta was found. Give --blood-mask or --blood-point, or a blood file with "
+        "--input-function."
     )
 
 
@@ -160,7 +161,8 @@ def input_from_image(
     if population or not (samples.start_s[0] <= _BOLUS_STARTS_BY_S or rising):
         if not population:
             warn(
-                f"The blood pool is first seen at {samples.start_s[0] / 60:.1f} min, so a population input scaled to it was used."
+                f"The blood pool is first seen at {samples.start_s[0] / 60:.1f} min, so a "
+                "population input scaled to it was used."
             )
         curve = scaled_population(samples, study[-1].scan, pool.description)
         return ImageInput(curve, samples, pool, image, is_population=True)

@@ -46,7 +46,10 @@ def scaled_population(samples: RegionCurve, scan: Scan, origin: str) -> InputFun
     late = samples.select((samples.middle_s >= _SETTLED_S) & (samples.end_s <= population.end_s))
     if not late.values.size:
         raise InputError("A population input needs blood samples between 10 and 120 min.")
-    source = f"a population input, scaled to {origin} at {late.start_s[0] / 60:.0f}-{late.end_s[-1] / 60:.0f} min"
+    source = (
+        f"a population input, scaled to {origin} at "
+        f"{late.start_s[0] / 60:.0f}-{late.end_s[-1] / 60:.0f} min"
+    )
     return replace(
         population.scaled(late.level_against(population)), unit=samples.unit, source=source
     )

@@ -27,12 +27,13 @@ def ct_on(ct: Volume, pet: Volume, body: Array) -> Array:
     other_patient, other_frame = ct.scan.differs_from(pet.scan)
     if other_patient:
         raise InputError(
-            "The CT is of another patient (PatientID). Give the CT of this scan, or leave the CT out."
+            "The CT is of another patient (PatientID). Give the CT of this scan, or "
+            "leave the CT out."
         )
     if other_frame:
         warn("The CT has another frame of reference than the PET. Check that the two are aligned.")
     hounsfield = np.nan_to_num(resample(ct.voxels, ct.geometry, pet.geometry, AIR_HU), nan=AIR_HU)
-    share = np.count_nonzero(body & (hounsfield > -920)) / max(np.count_nonzero(body), 1)
+    share = np.count_nonzero(body & (hounsfield > -920)) / (np.count_nonzero(body) or 1)
     finding = f"The CT shows tissue in only {share:.0%} of the body seen on PET"
     if share < _REFUSE_BELOW_SHARE:
         raise InputError(f"{finding}. Give the CT of this scan, or leave the CT out.")

@@ -34,7 +34,7 @@ def _batches(body: Array, pixels: int) -> Iterator[tuple[Array, Box]]:
         rows, columns = bounding_box(body[remaining[0]])
         area = (rows.stop - rows.start + 8) * (columns.stop - columns.start + 8)
         slices, remaining = np.split(remaining, [np.clip(round(pixels / area), 1, 32)])
-        box = bounding_box(body[slices].any(axis=0))
+        box = bounding_box(np.asarray(body[slices].any(axis=0)))
         yield slices, grown(box, [_MARGIN_VOXELS] * 2, body.shape[1:])
 
 
@@ -77,6 +77,8 @@ def run_on_body(
             mean = torch.stack([fold(batch) for fold in folds]).mean(dim=0)
         if not len(outputs):
             outputs = np.zeros((mean.shape[1], *body.shape), np.float32)
-        outputs[:, slices, *box] = mean[:, :, row_part, column_part].transpose(0, 1).cpu().numpy()
-        covered[slices, *box] = True
+        outputs[:, slices, box[0], box[1]] = (
+            mean[:, :, row_part, column_part].transpose(0, 1).cpu().numpy()
+        )
+        covered[slices, box[0], box[1]] = True
     return outputs, covered

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from shortpet.core.table import Cell, Table
 from shortpet.evaluation.categories import is_lesion
@@ -64,9 +65,7 @@ def joint_histogram(
     )
 
 
-def bland_altman(
-    axes: Axes, reference: Sequence[float], test: Sequence[float], quantity: str
-) -> None:
+def bland_altman(axes: Axes, reference: ArrayLike, test: ArrayLike, quantity: str) -> None:
     mean, change = np.add(reference, test) / 2, np.subtract(test, reference)
     many = mean.size > 500
     axes.plot(
@@ -107,7 +106,7 @@ def _agreement(result: Comparison) -> Figure:
     maxima, unit = lesion_maxima(result.tables["lesions"]), result.pair.reference.unit.value
     figure, axes = panels(3 if maxima[0] else 2, 3.6)
     joint_histogram(axes[0], result.pair, result.tables["image_metrics"].rows[0], "Voxels")
-    bland_altman(axes[1], *result.pair.values(), unit)  # type: ignore[call-arg]
+    bland_altman(axes[1], *result.pair.values(), unit)
     axes[1].set_title("Voxels")
     if maxima[0]:
         bland_altman(axes[2], *maxima, unit)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from shortpet.core.table import Cell, Table
@@ -100,7 +101,7 @@ def ki_sections(
         ("MRAE, %", "RMSE, 1/min", "SSIM"),
         strict=True,
     ):
-        each.plot(summary[name], "o")
+        each.plot(np.array(summary[name], float), "o")
         each.set_xticks(
             range(len(summary.rows)),
             list(map(str, summary["method"])),
@@ -130,7 +131,10 @@ def ki_sections(
                 label,
             )
         contrast.append(Picture.of(figure, "Lesion contrast."))
-    note = "Each patient is predicted by the fold that left them out. The baselines use the last three passes, with factors fitted to the other patients. Nobody is excluded."
+    note = (
+        "Each patient is predicted by the fold that left them out. The baselines use the last "
+        "three passes, with factors fitted to the other patients. Nobody is excluded."
+    )
     return [
         Section(
             "Table 1: voxels",

@@ -150,7 +150,8 @@ def kinetic_sections(result: KineticAnalysis) -> list[Section]:
     )
     timing = Picture.of(
         _frames(result),
-        "When each slice was seen (fitted frames in blue), and motion against the first fitted frame.",
+        "When each slice was seen (fitted frames in blue), and motion against the first "
+        "fitted frame.",
     )
     return [
         Section(

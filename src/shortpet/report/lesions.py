@@ -27,7 +27,8 @@ def percist_section(visits: Sequence[ReadVisit], verdict: str, tables: Sequence[
         outline(axes, segments_on(marked, visit.sul.geometry))
     picture = Picture.of(
         figure,
-        "Lesions and reference region at each visit, in one window. Check that the reference lies in healthy tissue.",
+        "Lesions and reference region at each visit, in one window. Check that the reference "
+        "lies in healthy tissue.",
     )
     return Section(
         "Response",

@@ -58,7 +58,10 @@ def _suv_factor(scan: Scan, timing: Timing | None) -> str:
         return f"none. {error}"
     if timing is None or scan.half_life_s is None:
         return f"{factor:.5e} for Bq/mL at the injection"
-    return f"{factor * decay_correction(timing.start_s.min(), scan.half_life_s):.5e} for Bq/mL at the scan's start"
+    return (
+        f"{factor * decay_correction(timing.start_s.min(), scan.half_life_s):.5e} for Bq/mL at "
+        "the scan's start"
+    )
 
 
 def _timing(timing: Timing) -> Iterator[tuple[str, str]]:
@@ -67,5 +70,8 @@ def _timing(timing: Timing) -> Iterator[tuple[str, str]]:
     ):
         text = f"{start.min() / 60:.2f}-{(start + duration).max() / 60:.2f} min"
         if np.ptp(start):
-            text += f"; first slice at {start[0] / 60:.2f}, last at {start[-1] / 60:.2f}, {np.median(duration):.0f} s each"
+            text += (
+                f"; first slice at {start[0] / 60:.2f}, last at {start[-1] / 60:.2f}, "
+                f"{np.median(duration):.0f} s each"
+            )
         yield f"frame {number}", text

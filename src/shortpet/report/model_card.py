@@ -19,7 +19,7 @@ For research use only.
 - Inputs: {", ".join(manifest.inputs)}.
 - Takes F-18 FDG, attenuation-corrected, with voxels of {low:g}-{high:g} mm.
 - Trained from {origin}, with the `{training["preset"]}` preset, for {steps} steps.
-- Data: {training["patients"]} patients, and simulations for {training["simulated_share"]:.0%} of the examples.
+- Data: {training["patients"]} patients; {training["simulated_share"]:.0%} of examples simulated.
 
 Training does not validate a model. Before relying on it, measure it on patients that it has not
 seen (`shortpet compare`), and write the figures and failures here. `manifest.json` lists the

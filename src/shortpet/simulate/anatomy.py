@@ -47,7 +47,7 @@ def _about(canvas: Canvas, radii: tuple[float, ...], spread: float = 0.1) -> Arr
 def _limbs(canvas: Canvas, fat_mm: float) -> None:
     arms_up = canvas.rng.random() < 0.6
     for side in _SIDES:
-        arm = [(325, 10, side * 165), (90, 0, side * 185), (-80, -20, side * 130)]
+        arm = [(325, 10, side * 165.0), (90, 0, side * 185), (-80, -20, side * 130)]
         if not arms_up:
             arm = [(335, 10, side * 165), (620, 20, side * (182 + fat_mm)), (880, -35, side * 200)]
         leg = [(860, 10, side * 84), (1130, 0, side * 88)]
@@ -109,7 +109,7 @@ def _chest(canvas: Canvas) -> None:
         canvas.ellipsoid(T.GLAND, (272, -24, side * 17), (20, 9, 8))
         for _ in range(5):
             branch = _near(canvas, (440, 15, side * 85), 32)
-            canvas.tube(T.BLOOD, [(420, 5, side * 30), branch], (6, 1.5), over=[T.LUNG])
+            canvas.tube(T.BLOOD, np.array([(420, 5, side * 30), branch]), (6, 1.5), over=[T.LUNG])
 
 
 def _abdomen(canvas: Canvas) -> None:

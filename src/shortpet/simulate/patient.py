@@ -173,7 +173,7 @@ def draw_slab(
     if kind < 0.15:
         draw_labels = draw_shapes
     elif kind < 0.5 and templates:
-        template = templates[rng.integers(len(templates))]
+        template = templates[int(rng.integers(len(templates)))]
         draw_labels, middle = template.draw, rng.uniform(0, template.length_mm)
     half = spacing[0] * (slices - 0.5) / 2
     resolution = rng.uniform(3, 7.5) if rng.random() < 0.9 else 0.0

@@ -41,7 +41,7 @@ def draw_scan(rng: np.random.Generator) -> Scan:
 
 
 def pass_timing(slices: int, thickness_mm: float) -> Timing:
-    """Thirteen passes of a bed that moves at 4 mm/s, or faster if it must, in turning directions."""
+    """Thirteen passes at 4 mm/s, or faster if it must, in turning directions."""
     in_view_s = BED_MM / _BED_SPEED_MM_S
     upwards = np.linspace(
         0, min(slices * thickness_mm / _BED_SPEED_MM_S, _PASS_S - in_view_s), slices
@@ -64,7 +64,7 @@ def acquire(
     noise: float,
     motion_mm: float = 0.0,
 ) -> DynamicSeries:
-    """`noise` is the liver's coefficient of variation in a minute's frame, an hour after injection."""
+    """`noise` is the liver's coefficient of variation in a minute's frame, at 60 min."""
     frames, grid, shift_mm = [], patient.geometry, np.zeros(3)
     for start, end in zip(timing.start_s, timing.end_s, strict=True):
         frame = patient.activity(start, end)
@@ -88,7 +88,10 @@ def scan_dynamic(
     noise: float = 0.15,
     motion_mm: float = 0.0,
 ) -> list[DynamicSeries]:
-    """`passes` is the Ki paper's: six minutes over the heart, then the passes. `total-body` is one bed for 70 min."""
+    """`passes` is the Ki paper's: six minutes over the heart, then the passes.
+
+    `total-body` is one bed for 70 min.
+    """
     grid = patient.geometry
     slices, thickness = grid.shape[0], float(grid.spacing[0])
     if protocol == "total-body":

@@ -138,7 +138,7 @@ def slice_headers(volume: Volume, source: Dataset | None) -> list[Dataset]:
         )
         header.ActualFrameDuration = round(1000 * duration_s)
         header.FrameReferenceTime = _decimal(
-            1000 * (offset_s + decay_weighted_middle(duration_s, half_life_s))
+            1000 * (offset_s + float(decay_weighted_middle(duration_s, half_life_s)))
         )
         headers.append(header)
     return headers
@@ -176,7 +176,8 @@ def write_pet_series(folder: Path, volume: Volume, source: Dataset | None) -> No
         warn("A PET series cannot hold undefined voxels; they were written as 0.")
     folder.mkdir(exist_ok=True)
     for header, plane in zip(slice_headers(volume, source), voxels, strict=True):
-        header.update(attributes)
+        for keyword, value in attributes.items():
+            setattr(header, keyword, value)
         step = float(np.abs(plane).max()) / 32767 or 1.0
         header.RescaleSlope, header.RescaleIntercept, header.DecayFactor = (
             _decimal(step * factor),

@@ -6,8 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.pixels.decoders.base import get_decoder
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
@@ -35,11 +37,14 @@ def frame_groups(dataset: Dataset) -> list[list[Dataset]]:
 
 def can_decode(dataset: Dataset) -> bool:
     syntax = dataset.file_meta.TransferSyntaxUID
-    return not syntax.is_compressed or bool(pydicom.pixels.get_decoder(syntax).is_available)
+    return not syntax.is_compressed or bool(get_decoder(syntax).is_available)
 
 
 def decoded_by_itk(dataset: Dataset) -> Array:
-    """Stored values, for JPEG Lossless. ITK applies one slope to all frames, so it is shown none."""
+    """Stored values, for JPEG Lossless.
+
+    ITK applies one slope to all frames, so it is shown none.
+    """
     import SimpleITK as sitk
 
     bare = Dataset()
@@ -53,7 +58,7 @@ def decoded_by_itk(dataset: Dataset) -> Array:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "frames.dcm"
         bare.save_as(path, enforce_file_format=True)
-        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+        return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO")))
 
 
 class FramePixels:
@@ -66,4 +71,4 @@ class FramePixels:
     def values(self) -> Array:
         dataset: Any = self._dataset
         stored = dataset.pixel_array if can_decode(dataset) else decoded_by_itk(dataset)
-        return stored.reshape(-1, dataset.Rows, dataset.Columns)  # type: ignore[no-any-return]
+        return stored.reshape(-1, dataset.Rows, dataset.Columns)

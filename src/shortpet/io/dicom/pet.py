@@ -111,7 +111,7 @@ def stored_pet(series: Series, source: str) -> StoredPet:
         half_life_s = scan.half_life_s or HALF_LIFE_S.get(scan.nuclide or "", HALF_LIFE_S["F18"])
         times = read_times(slices, drug, half_life_s, from_start)
         order, geometry = arrange(slices, times.start_s if times else np.zeros(len(slices)))
-        reference: DecayReference | Array | None = _DECAY.get(decay)
+        reference: DecayReference | Array | None = _DECAY.get(str(decay))
         if decay == "START":
             reference = times.reference_s[order] if times else "scan-start"
         if times and from_start:
@@ -123,8 +123,8 @@ def stored_pet(series: Series, source: str) -> StoredPet:
             scale=factors[order],
             unit=unit and unit.value,
             scan=scan,
-            timing=times and Timing(times.start_s[order], times.duration_s[order]),
-            injection_s=times and times.injection_s,
+            timing=Timing(times.start_s[order], times.duration_s[order]) if times else None,
+            injection_s=times.injection_s if times else None,
             decay_reference=reference,
         )
 

@@ -39,7 +39,7 @@ class SeriesTimes:
 def _seconds(day: str, clock: str) -> float:
     try:
         time = TM(clock.strip().replace(":", ""))
-        days = (DA(day.strip()) - date(2000, 1, 1)).days if day else 0
+        days = DA(day.strip()).toordinal() - date(2000, 1, 1).toordinal() if day else 0
         return float(
             days * DAY_S
             + time.hour * 3600
@@ -144,7 +144,8 @@ def _warn_of_disagreement(candidates: dict[str, Array], chosen: str, half_life_s
         change = 2 ** (np.abs(times - candidates[chosen]).max() / half_life_s) - 1
         if change > 0.01:
             warn(
-                f"Decay correction was taken to refer to {chosen}; {name} would change SUV by {change:.1%}."
+                f"Decay correction was taken to refer to {chosen}; {name} would change SUV by "
+                f"{change:.1%}."
             )
 
 

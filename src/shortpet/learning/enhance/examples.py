@@ -64,7 +64,7 @@ class EnhanceExamples:
                 return Slab(suv, patient.ct(rng), patient.geometry.spacing, np.zeros_like(suv))
 
     def _measured(self, rng: np.random.Generator) -> Slab:
-        case = self.cases[rng.integers(len(self.cases))]
+        case = self.cases[int(rng.integers(len(self.cases)))]
         images, spacing = case.slab(rng, _SLICES), np.array(case.spacing)
         images.setdefault("ct", np.where(images["pet"] > _BODY_SUV, 0, AIR_HU).astype(np.float32))
         side = self.recipe.patch

@@ -1,6 +1,7 @@
 """Restoring a short scan."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def enhance(
     if ct and "ct" in manifest.inputs:
         cropped = Volume(restored[box], pet.geometry.cropped(box), suv.unit, suv.scan)
         images["ct"] = scale_ct(view.apply(ct_on(ct, cropped, body[box])), scaling)
-    multiple = folds[0].stride * (1 if folds[0].residual else 2)
+    multiple = cast(int, folds[0].stride) * (1 if folds[0].residual else 2)
     output, covered = run_on_body(
         folds, images, manifest.inputs, view.apply(wanted[box]), multiple, progress
     )

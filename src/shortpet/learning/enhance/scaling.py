@@ -37,7 +37,7 @@ SMOOTHED_MM = {"pet_6mm": 6, "pet_10mm": 10, "pet_18mm": 18}
 def pet_inputs(
     suv: Array, spacing: ArrayLike, wanted: Collection[str], scaling: Mapping[str, float]
 ) -> dict[str, Array]:
-    """The PET itself and, for a compact preset, what a network would be slow to learn from slices."""
+    """The PET and, for a compact preset, what a network would be slow to learn from slices."""
     images = {"pet": scale_pet(suv, scaling)}
     if "noise" not in wanted:
         return images

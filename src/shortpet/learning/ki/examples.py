@@ -83,7 +83,7 @@ class KiExamples:
         return drawn
 
     def _measured(self, rng: np.random.Generator) -> dict[str, Array]:
-        return self.cases[rng.integers(len(self.cases))].slab(
+        return self.cases[int(rng.integers(len(self.cases)))].slab(
             rng, _SLICES, [*self.recipe.inputs, "ki"]
         )
 

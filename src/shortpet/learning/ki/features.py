@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from shortpet.core.timing import Timing
 from shortpet.imaging.smoothing import ratio_among_alike, smooth
 from shortpet.kinetics.patlak import regressors
 from shortpet.learning.ct import scaled_ct
-
-_Values = TypeVar("_Values", bound=Any)
 
 KI_SCALE = 0.01
 """Per minute. Uptake rates pass through asinh(x / KI_SCALE)."""
@@ -101,7 +99,7 @@ def features(study: LateStudy) -> dict[str, Array]:
     return images
 
 
-def error_scale(local_rate: _Values) -> _Values:
+def error_scale(local_rate: Any) -> Any:
     """The size that errors are judged against. Both it and the rate are in units of `KI_SCALE`."""
     return 0.5 * local_rate + 0.07
 

@@ -52,7 +52,10 @@ class HighResNet(nn.Sequential):
 
 
 class NormalisedHighResNet(HighResNet):
-    """The paper's scaling. It differs from fold to fold, so it is stored with each fold's weights."""
+    """The paper's scaling.
+
+    It differs from fold to fold, so it is stored with each fold's weights.
+    """
 
     scales: Tensor
 

@@ -30,7 +30,9 @@ def takes_passes(inputs: Collection[str]) -> bool:
 def static_and_passes(
     study: Sequence[DynamicSeries], inputs: Collection[str]
 ) -> tuple[DynamicSeries | None, list[DynamicSeries]]:
-    """The static scan is the image that stands alone beside the passes, or lasts far longer than they do."""
+    """The static scan is the image that stands alone beside the passes, or lasts far longer than
+    they do.
+    """
     frames = [part.select([index]) for part, index in numbered_frames(study)]
     singles = sorted(
         (part for part in study if len(part) == 1), key=lambda part: part.timing.duration_s.mean()

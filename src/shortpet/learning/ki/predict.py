@@ -111,11 +111,12 @@ def prepare(
             )
     else:
         warn(
-            "No blood pool was found, so a typical blood level was assumed; that about doubles the error. Give --blood-mask."
+            "No blood pool was found, so a typical blood level was assumed; that about doubles "
+            "the error. Give --blood-mask."
         )
     box = grown(bounding_box(body), _MARGIN_MM / grid.spacing, grid.shape)
     timing = Timing(series.timing.start_s[:, box[0]], series.timing.duration_s[:, box[0]])
-    hounsfield = ct and ct_on(ct, mean, body)[box]
+    hounsfield = ct_on(ct, mean, body)[box] if ct else None
     study = LateStudy(
         finite(series.slab(*box)), timing, grid.spacing, population, level, hounsfield
     )
@@ -183,7 +184,8 @@ def _from_passes(
     first, last = used.timing.start_s.min() / 60, used.timing.middle_s.max() / 60
     if first < low - 2 or last > high + 2:
         raise InputError(
-            f"The model knows frames within {low:g}-{high:g} min, and these lie at {first:.0f}-{last:.0f} min."
+            f"The model knows frames within {low:g}-{high:g} min, and these lie at "
+            f"{first:.0f}-{last:.0f} min."
         )
     view, grid = AxialView.of(used.geometry), used.geometry
     images = {
