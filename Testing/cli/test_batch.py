@@ -48,6 +48,25 @@ def test_a_batch_goes_on_resumes_and_redoes_what_changed(shortpet, cohort):
     assert "0 of them" in shortpet("batch measure cohort.csv -o out --unit 1/min", status=1)
 
 
+def test_cells_as_spreadsheets_save_them(shortpet, cohort):
+    files.write_nifti(
+        "bq.nii",
+        1000 * SUV,
+        Units="Bq/mL",
+        InjectionStart=0,
+        ImageDecayCorrectionTime=0,
+        PatientWeight=50,
+    )
+    cohort(
+        "#1;bq.nii;labels.nii;70,5;1.410,0",
+        "# a comment",
+        "NA;bq.nii;labels.nii;n/a;100",
+        header="case;pet;segments;Weight kg;dose-mbq",
+    )
+    shortpet("batch measure cohort.csv -o out")
+    assert files.rows("out/results.csv")["max"].tolist() == pytest.approx([0.4, 4])
+
+
 def test_a_misspelt_column_is_not_dropped(shortpet, cohort):
     cohort("a;1.nii;labels.nii;70,5", header="case;pet;segments;weight")
     assert "weight_kg" in shortpet("batch measure cohort.csv -o out", status=2)

@@ -21,6 +21,7 @@ SPELLINGS = {
     + lines("{:.6f};{:.6f}\r", TIME / 60).replace(".", ",")
     + ";\r\n",
     "grouped.csv": "time_s,Plasma (Bq/ml)\n" + lines('{},"{:,.2f}"', values=1000 * KBQ),
+    "units-row.csv": "# Aorta\nTime,Plasma\ns,kBq/mL\n" + lines("{},{}"),
     "pmod.crv": "sample-time[minutes]\tplasma[kBq/cc]\n" + lines("{}\t{}", TIME / 60),
     "turku.dft": "DFT\tplasma\nstudy\t.\nkBq/ml\t.\nTime (min)\t1\n"
     + lines("{}\t{}", TIME / 60)

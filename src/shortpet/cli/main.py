@@ -1,5 +1,6 @@
 """The `shortpet` command. Each job's dataclass defines its flags."""
 
+import io
 import os
 import sys
 import warnings
@@ -84,6 +85,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command in ("-h", "--help", "--version"):
         print(__version__ if command == "--version" else _overview())
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Idle BLAS threads spin, and would take a core from torch and from the file writers.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Libraries warn of oddities in files; whatever bears on a result, the job reports itself.

@@ -1,6 +1,7 @@
 """Named regions, which may overlap or be empty."""
 
 import colorsys
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,10 @@ MAX_SEGMENTS = 10_000
 TAGS = {"category": "ShortPET.Category", "visibility": "ShortPET.Visibility"}
 """The Slicer segment tags that hold these fields."""
 VISIBILITIES = ("both", "ki only", "suv only", "neither")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def colour_of(index: int) -> tuple[float, float, float]:
@@ -115,7 +120,7 @@ class Segments:
 
     def named(self, name: str) -> Segment:
         found = [segment for segment in self.items if segment.name == name]
-        found = found or [s for s in self.items if s.name.casefold() == name.casefold()]
+        found = found or [s for s in self.items if _folded(s.name) == _folded(name)]
         if len(found) != 1:
             names = ", ".join(segment.name for segment in self.items[:20])
             raise InputError(f"{len(found)} segments are named {name!r}. There are: {names}.")

@@ -65,7 +65,10 @@ class ImagePair:
     @property
     def made_by(self) -> str | None:
         names = {"reference": self.reference.scan.made_by, "test": self.test.scan.made_by}
-        return "; ".join(f"{role}: {name}" for role, name in names.items() if name) or None
+        return (
+            "; ".join(f"{name} for the {role} image" for role, name in names.items() if name)
+            or None
+        )
 
     def values(self) -> tuple[Array, Array]:
         return self.reference.voxels[self.mask], self.test.voxels[self.mask]

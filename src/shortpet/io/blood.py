@@ -130,7 +130,7 @@ def _read_one(
     else:
         table = read_table(path, _is_header, "a time and an activity column, such as `time [min]`")
     with about(path):
-        sidecar = bids.read_sidecar(path)
+        table, sidecar = table.with_units_in_header(), bids.read_sidecar(path)
         headings = _headings(table.header, sidecar)
         is_bids = any(h.text.lower() in _BIDS_COLUMNS.values() for h in headings)
         start, end, timed = _times(table, headings, options, is_bids)

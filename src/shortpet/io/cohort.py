@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shortpet.core.errors import InputError
 from shortpet.core.table import Column, Table
-from shortpet.io.delimited import read_table
+from shortpet.io.delimited import MISSING, read_table
 from shortpet.io.reading import about
 from shortpet.io.tables import write_csv
 
@@ -60,7 +60,9 @@ def read_cohort(path: Path) -> list[Case]:
             raise InputError(f"It lists {len(table.rows):,} cases. It needs 1 to {MAX_CASES:,}.")
         for line, row in table.rows:
             cells = {
-                column: cell for column, cell in zip(columns, row, strict=False) if cell and column
+                column: cell
+                for column, cell in zip(columns, row, strict=False)
+                if column and cell and (column == "case" or cell.lower() not in MISSING - {"."})
             }
             if "case" not in cells:
                 raise InputError(f"Line {line} has no case name. Give it one.")

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
 from shortpet.io.reading import read_text, reading
 
-_MISSING = {"", "n/a", "na", "nan", "#n/a", ".", "-", "null"}
+MISSING = {"", "n/a", "na", "nan", "#n/a", ".", "-", "null"}
 _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -29,13 +30,24 @@ class TextTable:
     def texts(self, column: int) -> list[str]:
         return [cells[column] if column < len(cells) else "" for _, cells in self.rows]
 
+    def with_units_in_header(self) -> "TextTable":
+        """Spreadsheets often have the units in a row of their own."""
+        if not self.rows or any(re.search(r"^[^a-zA-Z]*\d", cell) for cell in self.rows[0][1]):
+            return self
+        units = [cell.strip("[]() ") for cell in self.rows[0][1]]
+        header = [
+            f"{name} [{unit}]" if unit and not re.search(r"[\[(]", name) else name
+            for name, unit in zip_longest(self.header, units, fillvalue="")
+        ]
+        return TextTable(header, self.rows[1:], self.delimiter)
+
     def numbers(self, column: int) -> Array:
         """NaN where a cell is blank or marked as missing."""
         decimal = self._decimal_mark(column)
         values = []
         for (line, _), text in zip(self.rows, self.texts(column), strict=True):
             try:
-                values.append(np.nan if text.lower() in _MISSING else _number(text, decimal))
+                values.append(np.nan if text.lower() in MISSING else _number(text, decimal))
             except ValueError:
                 raise InputError(
                     f"Line {line}: {text!r} under {self.header[column]!r} is not a number. "
@@ -70,6 +82,12 @@ def _evident_decimal_mark(text: str) -> str | None:
     return readings.pop() if len(readings) == 1 else None
 
 
+def plain_number(text: str) -> str:
+    """A lone number with a decimal point and no grouping; as it is if that cannot be told."""
+    mark = _evident_decimal_mark(text)
+    return repr(_number(text, mark)) if mark else text
+
+
 def _number(text: str, decimal: str) -> float:
     text = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", text).replace("−", "-")
     group = "," if decimal == "." else "."
@@ -83,7 +101,7 @@ def _number(text: str, decimal: str) -> float:
 def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], expected: str) -> TextTable:
     """The rows under the first line that `is_header`, whatever the delimiter."""
     with reading(path, "a table"):
-        lines = read_text(path).splitlines()
+        lines = read_text(path).splitlines(keepends=True)
         for start, line in enumerate(lines[:100]):
             for delimiter in "\t;,":
                 header = [cell.strip() for cell in _cells([line], delimiter)[0]]
@@ -96,17 +114,18 @@ def _cells(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
 
 
+def _is_comment(cells: Sequence[str]) -> bool:
+    """A case may be called #12, and a spreadsheet writes #DIV/0!."""
+    return cells[0].startswith("#") and (cells[0][1:2] in ("", " ", "#") or not any(cells[1:]))
+
+
 def _rows(
     lines: Sequence[str], start: int, delimiter: str, header: Sequence[str]
 ) -> list[tuple[int, Sequence[str]]]:
     rows: list[tuple[int, Sequence[str]]] = []
     for line, raw in enumerate(_cells(lines[start:], delimiter), start + 1):
         cells = [cell.strip() for cell in raw]
-        if (
-            not any(cells)
-            or cells == header
-            or (cells[0][:1] == "#" and cells[0].lower() not in _MISSING)
-        ):
+        if not any(cells) or cells == header or _is_comment(cells):
             continue
         if any(cells[len(header) :]):
             raise InputError(

@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin
 from shortpet.core.errors import InputError, warn
 from shortpet.core.options import ScanOptions
 from shortpet.io.cohort import SEVERAL, Case
+from shortpet.io.delimited import plain_number
 from shortpet.jobs.commands import COMMANDS, build, flat_fields, job_class
 
 # One cohort file serves every command: each takes the first of these columns that is there.
@@ -35,8 +36,7 @@ def typed_value(kind: Any, text: str) -> Any:
     """A cell or a command-line value, in the shape that `build` takes for that type."""
     leaves = _leaves(kind)
     if tuple not in leaves:
-        # A comma before three digits may group thousands, and is left to be refused.
-        return re.sub(r",(?!\d{3}$)", ".", text) if float in leaves else text
+        return plain_number(text) if float in leaves else text
     items = re.split(rf"[\s;{SEVERAL}]+|,\s+" + ("" if float in leaves else "|,"), text.strip())
     if len(items) == 1 and float in leaves:
         items = items[0].split(",")

@@ -94,9 +94,9 @@ _M1 = Recipe(
 _COMPACT_KI = Recipe(
     name="compact",
     task="ki",
-    architecture={"widths": [16, 16, 32], "outputs": 2},
+    architecture={"widths": [16, 16, 32], "outputs": 6},
     inputs=INPUTS,
-    schedule=Schedule(batch=32, rate=3e-3, steps=40_000, max_gradient=0.5),
+    schedule=Schedule(batch=32, rate=2e-3, steps=40_000, max_gradient=0.5),
     patch=96,
     simulated_share=0.5,
     augment=True,

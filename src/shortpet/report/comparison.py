@@ -29,10 +29,7 @@ def joint_histogram(
     axes: Axes, pair: ImagePair, metrics: Mapping[str, Cell], title: str = ""
 ) -> None:
     reference, test = pair.values()
-    top, unit = (
-        max(float(np.quantile(reference[:: reference.size // 200_000 + 1], 0.999)), 1e-9),
-        pair.reference.unit.value,
-    )
+    top, unit = 2.5 * display_maximum(pair.reference), pair.reference.unit.value
     cells = [np.floor(values * np.float32(_BINS / top)) for values in (test, reference)]
     inside = (cells[0] >= 0) & (cells[0] < _BINS) & (cells[1] >= 0) & (cells[1] < _BINS)
     counts = np.bincount(
@@ -86,7 +83,7 @@ def bland_altman(axes: Axes, reference: ArrayLike, test: ArrayLike, quantity: st
             label=f"limits ±{reach:.3g}",
         )
         axes.axhline(change.mean() + reach, color=GREY, linestyle="--", linewidth=1)
-    axes.legend(frameon=False)
+    axes.legend(framealpha=0.8, edgecolor="none")
     axes.set(xlabel=f"Mean of both, {quantity}", ylabel="Test - reference")
 
 
@@ -107,6 +104,8 @@ def _agreement(result: Comparison) -> Figure:
     figure, axes = panels(3 if maxima[0] else 2, 3.6)
     joint_histogram(axes[0], result.pair, result.tables["image_metrics"].rows[0], "Voxels")
     bland_altman(axes[1], *result.pair.values(), unit)
+    top = display_maximum(result.pair.reference)
+    axes[1].set(xlim=(0, 2.5 * top), ylim=(-top, top))
     axes[1].set_title("Voxels")
     if maxima[0]:
         bland_altman(axes[2], *maxima, unit)

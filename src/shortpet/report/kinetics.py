@@ -32,7 +32,9 @@ def _maps(result: KineticAnalysis) -> Figure:
     figure, axes = panels(len(planes), 5.2)
     for each, (title, (plane, top)) in zip(axes, planes.items(), strict=True):
         drawn = show_plane(each, plane, (view.spacing[0], view.spacing[2]), title, top)
-        figure.colorbar(drawn, ax=each, shrink=0.8, location="bottom", pad=0.01)
+        figure.colorbar(
+            drawn, ax=each, shrink=0.8, location="bottom", pad=0.01, ticks=[0, top / 2, top]
+        )
     return figure
 
 
@@ -93,7 +95,7 @@ def _patlak_plots(plots: Sequence[RegionPatlak]) -> Figure:
         if plot.line:
             ends = np.array([0, np.nanmax(plot.x)])
             each.plot(ends, plot.line[0] * ends + plot.line[1], color=ORANGE, linewidth=1)
-            title += f"\nKi {plot.line[0]:.4f} ± {plot.line[2]:.4f}"
+            title += f"\nKi {plot.line[0]:.5f} ± {plot.line[2]:.5f}"
         each.set_title(title, fontsize=10, parse_math=False)
         each.set(xlabel="Patlak time, min", ylabel="Tissue / input")
     return figure
@@ -110,8 +112,7 @@ def _frames(result: KineticAnalysis) -> Figure:
             start,
             end,
             color=BLUE if use == "fitted" else GREY,
-            edgecolor="white",
-            linewidth=0.4,
+            linewidth=0,
         )
     axes[0].set(xlabel="Minutes after injection", ylabel="Towards the head, mm")
     if frames.motion:

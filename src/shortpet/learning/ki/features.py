@@ -1,6 +1,6 @@
 """What the Ki network sees: quantities with a physical meaning, whatever the protocol."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,9 @@ BOUND_OFFSET = 2.0
 INPUTS = {
     "uptake_rate": 2,
     "smooth_uptake_rate": 0,
+    "uptake_rate_6mm": 0,
+    "patlak_of_alike": 0,
+    "patlak_24mm": 0,
     "noise": 0,
     "trend_6mm": 0,
     "trend_12mm": 0,
@@ -32,6 +35,10 @@ INPUTS = {
     "voxel_size": 0,
     "ct": 0,
 }
+MIXED = ("uptake_rate", "uptake_rate_6mm", "patlak_of_alike", "patlak_24mm")
+"""The network says how much of each of these estimates makes up Ki, and what to add."""
+_FINER = 5.0
+"""Patlak estimates matter most in cold tissue, so their scale is this much finer."""
 _TYPICAL_TRAPPED_SHARE = 0.6
 # Frames whose Patlak times differ by this share are believed half as much as widely spread ones.
 _HALF_WEIGHT_SPREAD = 0.05
@@ -83,19 +90,31 @@ def features(study: LateStudy) -> dict[str, Array]:
         "voxel_size": per_slice(np.log(study.spacing / 3).mean()),
         "ct": per_slice(0) if study.ct is None else scaled_ct(study.ct),
     }
+    # The trend is drawn towards the typical share; this undoes most of that.
+    stretch = per_slice(
+        (information + _HALF_WEIGHT_SPREAD**2) / (information + 0.1 * _HALF_WEIGHT_SPREAD**2)
+    )
+
+    def patlak(level: Array, relative_trend: Array) -> Array:
+        share = np.clip(_TYPICAL_TRAPPED_SHARE + stretch * relative_trend, -1, 2)
+        return np.asarray(np.arcsinh(_FINER * share * level * to_rate))
+
     for width in (6, 12, 24):
         around = np.maximum(smooth(uptake, study.spacing, width), 0)
-        images[f"trend_{width}mm"] = np.arcsinh(
-            2 * smooth(trend, study.spacing, width) / (around + 0.1)
-        )
+        nearby_trend = smooth(trend, study.spacing, width)
+        images[f"trend_{width}mm"] = np.arcsinh(2 * nearby_trend / (around + 0.1))
         if width == 6:
             shade = (5 * np.log1p(np.minimum(around, 40) / 0.1)).astype(np.int32)
             alike = ratio_among_alike(trend, np.maximum(uptake, 0) + 0.02, shade, study.spacing, 42)
             images["trend_of_alike"] = np.arcsinh(2 * alike)
+            images["uptake_rate_6mm"] = np.arcsinh(around * to_rate)
+            images["patlak_of_alike"] = patlak(around, alike)
             grain = np.abs(uptake - around) / np.sqrt(around + 0.1)
             images["noise"] = np.arcsinh(20 * smooth(grain, study.spacing, 24))
         if width == 12:
             images["smooth_uptake_rate"] = np.arcsinh(around * to_rate)
+        if width == 24:
+            images["patlak_24mm"] = patlak(around, nearby_trend / (around + 0.02))
     return images
 
 
@@ -104,9 +123,18 @@ def error_scale(local_rate: Any) -> Any:
     return 0.5 * local_rate + 0.07
 
 
+def mixed(output: Any, estimates: Sequence[Any]) -> Any:
+    """Ki in units of `KI_SCALE`, from arrays or tensors.
+
+    `estimates` are sinh of the `MIXED` images.
+    """
+    sharp, smoothed, alike, broad = estimates
+    patlak = (output[2] + 0.5) * alike + output[3] * broad
+    return output[0] * sharp + (output[1] + 0.2) * smoothed + patlak / _FINER + 0.2 * output[4]
+
+
 def ki_and_bound(output: Array, images: Mapping[str, Array]) -> tuple[Array, Array]:
-    """The network's two outputs, per minute."""
-    ki = KI_SCALE * np.sinh(images["uptake_rate"] + output[0])
-    return ki, np.exp(output[1] - BOUND_OFFSET) * KI_SCALE * error_scale(
-        np.sinh(images["smooth_uptake_rate"])
-    )
+    """From the network's outputs, per minute."""
+    ki = mixed(output, [np.sinh(images[name]) for name in MIXED])
+    bound = np.exp(output[-1] - BOUND_OFFSET) * error_scale(np.sinh(images["smooth_uptake_rate"]))
+    return KI_SCALE * ki, KI_SCALE * bound

@@ -6,11 +6,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, mse_loss, smooth_l1_loss
 
-from shortpet.learning.ki.features import BOUND_OFFSET, INPUTS, error_scale
+from shortpet.learning.ki.features import BOUND_OFFSET, INPUTS, MIXED, error_scale, mixed
 from shortpet.learning.loop import Objective, mixed_precision
+from shortpet.learning.slices import channel_layout
 
+_CHANNELS = dict(
+    zip(
+        INPUTS,
+        (n for n, distance in enumerate(channel_layout(INPUTS)[1]) if not distance),
+        strict=True,
+    )
+)
 COVERAGE = 0.95
-"""The share of voxels whose error the second output is trained to bound."""
+"""The share of voxels whose error the last output is trained to bound."""
 
 
 class SquaredError(Objective):
@@ -35,15 +43,14 @@ class RelativeError(SquaredError):
     """Error against local uptake, in voxels and in small regions, and a bound on it."""
 
     def loss(self, output: Tensor, batch: Tensor) -> Tensor:
-        reach = INPUTS["uptake_rate"]
-        rate, smooth_rate = batch[:, reach], batch[:, 2 * reach + 1]
+        planes = {name: batch[:, _CHANNELS[name]].sinh() for name in (*MIXED, "smooth_uptake_rate")}
         target, importance = batch[:, -2], batch[:, -1]
-        predicted = (rate + output[:, 0]).clamp(-8, 8).sinh()
-        error = (predicted - target.sinh()) / error_scale(smooth_rate.sinh())
+        predicted = mixed(output.unbind(dim=1), [planes[name] for name in MIXED])
+        error = (predicted - target.sinh()) / error_scale(planes["smooth_uptake_rate"])
         # Quantile regression, in logarithms so that cold and hot tissue count alike.
-        excess = (error.detach().abs() + 1e-3).log() - (output[:, 1] - BOUND_OFFSET)
+        excess = (error.detach().abs() + 1e-3).log() - (output[:, -1] - BOUND_OFFSET)
         bound = torch.maximum(COVERAGE * excess, (COVERAGE - 1) * excess)
-        regional = avg_pool2d(error * importance, 6)
+        regional = avg_pool2d(error * importance, 8)
         voxels = smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=0.25)
         regions = smooth_l1_loss(regional, torch.zeros_like(regional), beta=0.05)
-        return (importance * (voxels + 0.015 * bound)).mean() + 0.5 * regions
+        return (importance * (voxels + 0.015 * bound)).mean() + regions
