@@ -24,6 +24,7 @@ from shortpet.core.volume import DynamicSeries
 from shortpet.imaging.smoothing import smooth
 from shortpet.kinetics.patlak import PatlakSolver
 from shortpet.kinetics.population import population_input
+from shortpet.kinetics.shortcuts import SCALED, shortcuts
 from shortpet.learning.ki.predict import predict_ki
 from shortpet.simulate.noise import add_image_noise
 from shortpet.simulate.patient import Patient, draw_patient
@@ -114,11 +115,7 @@ def run(patient, rng, bundle):
     images = {
         "truth": truth,
         "network": result.ki.voxels,
-        "scaled SUV": frames.mean(axis=0),
-        "blood-scaled SUV": frames.mean(axis=0) / level,
-        "population Patlak": PatlakSolver(population_input().scaled(level), study.timing).solve(
-            frames
-        )[0],
+        **shortcuts(study, level),
     }
     means = [
         {"region": name, **{m: x[box][mask].mean() for m, x in images.items()}}
@@ -146,12 +143,12 @@ def main(data, bundle=None):
     means = pd.DataFrame(regional).set_index(["group", "region"])
     ratios = means.drop(columns="truth").div(means.truth, axis=0)
     # The SUV predictors get their best single factor, fitted to these very regions.
-    for method in ("scaled SUV", "blood-scaled SUV"):
+    for method in SCALED:
         inverses = 1 / ratios[method].quantile(np.linspace(0.02, 0.98, 97)).to_numpy()
         ratios[method] *= min(
             inverses, key=lambda factor, m=method: (ratios[m] * factor - 1).abs().mean()
         )
-    errors = 100 * (ratios - 1).abs()
+    errors = 100 * (ratios - 1).abs().astype(float)
     print("Mean absolute regional error, %\n", errors.groupby(level=[0, 1]).mean().round(1))
     print(
         "Median signed error of the network, %\n",

@@ -43,7 +43,7 @@ def nifti_dynamic_files():
 def zrad_suv():
     from zrad.image import Image
 
-    return lambda: Image.from_dicom("dicom", modality="PET")
+    return lambda: Image.from_dicom(str(Path("dicom").absolute()), modality="PET")
 
 
 def mirp_suv():

@@ -42,6 +42,19 @@ def test_the_peak_of_a_gaussian_is_its_mean_over_a_millilitre(grid):
     assert table["peak"][0] == pytest.approx(exact, rel=4e-3)
 
 
+def test_a_large_segment_has_the_peaks_of_its_hottest_part():
+    grid, suv = (
+        sp.Geometry.axial((50, 50, 50), (2, 2.5, 2)),
+        np.random.default_rng(0).random((50, 50, 50)),
+    )
+    suv[0:4, 20:24, 31:34] += 5
+    large, small = sp.measure(
+        volume(suv, grid), boxes(grid, large=np.s_[:], small=np.s_[:6, 18:26, 29:36])
+    ).rows
+    for name in ("peak", "peak_ibsi_local", "peak_ibsi_global"):
+        assert large[name] == pytest.approx(small[name])
+
+
 def test_awkward_segments_give_a_value_or_a_reason():
     suv = files.blob()[0]
     suv[0, 0, 0], suv[20, 20, 20] = 3, np.nan

@@ -47,11 +47,16 @@ class PeakFinder:
             strides = np.array([padded.shape[1] * padded.shape[2], padded.shape[2], 1])
             centres = (np.argwhere(mask) + self.reach) @ strides
             return np.asarray(padded.take(centres[:, None] + self.offsets @ strides) @ self.weights)
-        from scipy.signal import oaconvolve
+        from scipy import fft
 
-        kernels = np.zeros((*(2 * self.reach + 1), 2))
-        kernels[*(self.offsets + self.reach).T] = self.weights
-        return np.column_stack([oaconvolve(padded, kernels[..., n], "valid")[mask] for n in (0, 1)])
+        size = [fft.next_fast_len(n, real=True) for n in padded.shape]
+        spectrum, sums = fft.rfftn(padded, size), []
+        for weights in self.weights.T:
+            kernel = np.zeros(size)
+            kernel[*(self.offsets - self.reach).T] = weights
+            whole = fft.irfftn(spectrum * fft.rfftn(kernel), size)
+            sums.append(whole[tuple(map(slice, mask.shape))][mask])
+        return np.column_stack(sums)
 
     def __call__(self, voxels: Array, segment: Segment) -> Peaks:
         """The segment must hold a defined voxel."""

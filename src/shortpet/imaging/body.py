@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from shortpet.core.arrays import Array
+from shortpet.core.arrays import Array, bounding_box, grown
 from shortpet.core.errors import InputError
 from shortpet.core.units import Unit
 from shortpet.core.volume import Volume
@@ -11,34 +11,42 @@ from shortpet.imaging.orientation import AxialView
 from shortpet.imaging.smoothing import finite, shrink, smooth
 
 # About half the level of fat, the coldest tissue at the skin.
-_SKIN_LEVEL = {Unit.PER_MINUTE: 2e-4, Unit.SUV_BSA: 0.04}
+_SKIN_LEVEL = {Unit.PER_MINUTE: 2e-4, Unit.SUV_BSA: 0.04, Unit.HU: -400.0}
 _SKIN_SUV = 0.15
-_SKIN_HU = -400
+
 _WORKING_VOXEL_MM = 5.0
 _SMOOTHING_MM = 10.0
 
 
 def body_mask(volume: Volume) -> Array:
     """Where the image is above the skin's level, with each axial slice's holes filled."""
-    view = AxialView.of(volume.geometry)
-    axial = view.apply(volume.voxels)
+    view, level = AxialView.of(volume.geometry), _skin_level(volume)
+    whole = np.zeros(volume.geometry.shape, dtype=bool)
+    # Most of a scanner's field of view is air, which need not be smoothed.
+    box = grown(
+        bounding_box(volume.voxels > level), _SMOOTHING_MM / volume.geometry.spacing, whole.shape
+    )
+    axial = view.apply(volume.voxels[box])
     factors = [max(int(_WORKING_VOXEL_MM / size), 1) for size in view.spacing]
     if volume.unit is Unit.HU:
-        mask = _without_couch(shrink(axial > _SKIN_HU, factors))
+        mask = _without_couch(shrink(axial > level, factors))
     else:
         spacing = np.multiply(view.spacing, factors)
-        coarse = smooth(shrink(finite(axial), factors), spacing, _SMOOTHING_MM)
-        mask = coarse > _skin_level(coarse, volume.unit)
+        mask = smooth(shrink(finite(axial), factors), spacing, _SMOOTHING_MM) > level
     mask = _fill_slices(mask)
     for axis, factor in enumerate(factors):
-        mask = mask.repeat(factor, axis)
-    return view.undo(mask[tuple(slice(size) for size in axial.shape)])
+        mask = mask.repeat(factor, axis) if factor > 1 else mask
+    whole[box] = view.undo(mask[tuple(slice(size) for size in axial.shape)])
+    return whole
 
 
-def _skin_level(image: Array, unit: Unit) -> float:
-    if unit.is_suv or unit in _SKIN_LEVEL:
-        return _SKIN_LEVEL.get(unit, _SKIN_SUV)
-    return _SKIN_SUV * float(np.median(image[image >= min(image.mean(), image.max())]))
+def _skin_level(volume: Volume) -> float:
+    if volume.unit.is_suv or volume.unit in _SKIN_LEVEL:
+        return _SKIN_LEVEL.get(volume.unit, _SKIN_SUV)
+    sample = smooth(
+        finite(volume.voxels[::2, ::2, ::2]), 2 * volume.geometry.spacing, _SMOOTHING_MM
+    )
+    return _SKIN_SUV * float(np.median(sample[sample >= min(sample.mean(), sample.max())]))
 
 
 def _without_couch(tissue_share: Array) -> Array:

@@ -58,6 +58,8 @@ class TextTable:
     def _decimal_mark(self, column: int) -> str:
         own = self.texts(column)
         everything = [cell for _, cells in self.rows for cell in cells]
+        if self.delimiter != ";" and not any("," in cell for cell in everything):
+            return "."
         for cells in (own, everything):
             if len(marks := {mark for cell in cells if (mark := _evident_decimal_mark(cell))}) == 1:
                 return marks.pop()

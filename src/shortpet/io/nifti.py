@@ -86,6 +86,8 @@ class _VoxelFile:
         return length
 
     def read(self, frame: int, slices: range) -> Array:
+        if slices.step > 1 and self.unpacked is None and slices:
+            return np.concatenate([self.read(frame, range(k, k + 1)) for k in slices])
         count = slices[-1] + 1 - slices.start if slices else 0
         at = self.offset + (frame * self.shape[0] + slices.start) * self.plane_bytes
         if self.unpacked is None:

@@ -1,6 +1,9 @@
 """Patlak analysis: C = Ki * (integral of Cp) + V * Cp, fitted to frame means."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +21,7 @@ from shortpet.kinetics.blood import prepare_input
 from shortpet.kinetics.frame_choice import FrameChoice
 
 _SLAB_VALUES = 2**19
+_MAX_THREADS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +111,12 @@ def fit_patlak(
     return fit_series(series, blood, options.plasma_ratio, mask, silent)
 
 
+def _threaded(work: Callable[[int], int], items: Iterable[int]) -> Generator[int, None, None]:
+    """Closing it cancels what has not begun."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+        yield from pool.map(work, items)
+
+
 def fit_series(
     series: DynamicSeries,
     blood: InputFunction,
@@ -114,20 +124,31 @@ def fit_series(
     mask: Array | None,
     progress: Progress,
 ) -> PatlakResult:
+    from threadpoolctl import threadpool_limits
+
     used = prepare_input(blood, series, plasma_ratio)
     solver = PatlakSolver(used, series.timing)
     shape = series.geometry.shape
     maps = np.empty((3, *shape), dtype=np.float32)
     thickness = max(_SLAB_VALUES // (len(series) * shape[1] * shape[2]), 1)
-    with np.errstate(invalid="ignore", over="ignore"):
-        for first in range(0, shape[0], thickness):
-            progress(first / shape[0], "Fitting Patlak")
-            slices = slice(first, first + thickness)
+
+    def fit_slab(first: int) -> int:
+        slices = slice(first, first + thickness)
+        with np.errstate(invalid="ignore", over="ignore"):
             for out, values in zip(maps, solver.solve(series.slab(slices), slices), strict=True):
                 out[slices] = values
-    if (undefined := ~np.isfinite(maps[2])).any():
-        warn(f"{undefined.sum():,} voxels are undefined in some frame; their Ki is NaN.")
-        maps[:, undefined] = np.nan
+        if count := np.count_nonzero(undefined := ~np.isfinite(maps[2, slices])):
+            maps[:, slices][:, undefined] = np.nan
+        return int(count)
+
+    # The products are too small for BLAS to share out well, so each thread takes whole slabs.
+    firsts, undefined = range(0, shape[0], thickness), 0
+    with threadpool_limits(1, "blas"), closing(_threaded(fit_slab, firsts)) as counts:
+        for first, count in zip(firsts, counts, strict=True):
+            progress(first / shape[0], "Fitting Patlak")
+            undefined += count
+    if undefined:
+        warn(f"{undefined:,} voxels are undefined in some frame; their Ki is NaN.")
     if mask is not None:
         maps[:, ~mask] = np.nan
     window = f"{series.timing.start_s.min() / 60:.1f}-{series.timing.end_s.max() / 60:.1f} min"
