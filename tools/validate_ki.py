@@ -81,7 +81,10 @@ def patients(data):
         patient = draw_patient(np.random.default_rng([7, index]), SPACING, lesions=8)
         time = np.arange(0, 4202.0, 2)
         blood = InputFunction(
-            time, curves[Tissue.BLOOD].mean(np.maximum(time - 1, 0), np.minimum(time + 1, 4200))
+            time,
+            curves[Tissue.BLOOD].mean(np.maximum(time - 1, 0), np.minimum(time + 1, 4200)),
+            Unit.SUV_BW,
+            "whole blood",
         )
         fields = {name: getattr(patient, name) for name in Patient.__dataclass_fields__}
         yield "replay", Replay(**{**fields, "blood": blood}, measured=curves)

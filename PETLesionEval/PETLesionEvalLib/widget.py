@@ -41,7 +41,8 @@ class PETLesionEvalWidget(PetPanel):
     def setup(self) -> None:
         # A brush stroke sends many events; the table is checked once they stop.
         self._settled = qt.QTimer()
-        self._settled.singleShot, self._settled.interval = True, _SETTLE_MS
+        self._settled.setSingleShot(True)
+        self._settled.interval = _SETTLE_MS
         self._settled.connect("timeout()", self._checkTable)
         super().setup()
         self.form.widgets["measures"].connect(

@@ -33,6 +33,8 @@ def wrap(value):
 
 
 def _property(real, name):
+    if name == "singleShot":  # PythonQt gives this name to the static method
+        return None
     if isinstance(real, QtCore.QObject) and (index := real.metaObject().indexOfProperty(name)) >= 0:
         return real.metaObject().property(index)
     return None
@@ -82,6 +84,12 @@ class Wrapped(metaclass=_Statics):
                 if name in vars(type(real)) and not callable(getattr(real, name))
                 else _getter(real, name)
             )
+        if (
+            name.startswith("set")
+            and (described := _property(real, name[3].lower() + name[4:]))
+            and described.isEnumType()
+        ):
+            return lambda value: setattr(self, described.name(), value)
         if name.startswith("_") or isinstance(found := getattr(real, name), QtCore.SignalInstance):
             raise AttributeError(f"{name}: connect signals by their signature")
         return _callable(found)

@@ -36,6 +36,16 @@ def test_the_analytic_case_in_every_slice():
     assert fit.glucose_rate(5, 0.8).voxels[0, 0, -1] == pytest.approx(0.04 * 500 / 0.8, rel=1e-3)
 
 
+def test_frames_before_the_bolus_arrives_do_no_harm():
+    start = np.r_[0.0, 10, 20, 600, 1230, 1830, 2430, 3030][:, None] * np.ones(2)
+    duration = np.full_like(start, 10)
+    values = curves.study(np.maximum(start - 30, 0), duration) * (start > 29)[..., None, None]
+    late = replace(BLOOD, time_s=BLOOD.time_s + 30)
+    result = sp.analyse(series(values, start, duration), sp.BloodSource(late))
+    np.testing.assert_allclose(result.patlak.ki.voxels[..., 0], curves.LIVER[0], rtol=1e-3)
+    assert result.suggested_t_star == 10
+
+
 def test_the_standard_error_is_the_spread_and_negative_ki_is_kept():
     clean = curves.study(START, DURATION, (100, 100))
     fit = sp.fit_patlak(series(clean + np.random.default_rng(0).normal(0, 0.3, clean.shape)), BLOOD)

@@ -176,11 +176,9 @@ class Form:
 
 def _table_widget() -> Any:
     widget = qt.QTableWidget()
-    widget.editTriggers = qt.QAbstractItemView.NoEditTriggers
-    widget.selectionBehavior, widget.selectionMode = (
-        qt.QAbstractItemView.SelectRows,
-        qt.QAbstractItemView.SingleSelection,
-    )
+    widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
     widget.minimumHeight, widget.visible = 170, False
     return widget
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from shortpet.core.errors import InputError, collecting_warnings
 from shortpet.core.options import ScanOptions
 from shortpet.core.volume import Image
+from shortpet.io.bids import read_sidecar
 from shortpet.io.cohort import SEVERAL
 from shortpet.io.formats import format_of
 from shortpet.io.images import read_stored
@@ -68,13 +69,19 @@ def survey(path: Path, options: ScanOptions) -> list[Study]:
     files = [
         file for file in sorted(path.rglob("*")) if file.is_file() and format_of(file) != "dicom"
     ]
-    images = [file for file in files if file.name.split(".")[0].endswith("_pet")]
-    if images:
-        return [_file_study(file, options) for file in images]
+    converted = [
+        _file_study(file, options)
+        for file in files
+        if "Units" in read_sidecar(file) or "_pet." in file.name
+    ]
+    return [*_dicom_studies(path, options, required=not converted), *converted]
+
+
+def _dicom_studies(path: Path, options: ScanOptions, required: bool) -> list[Study]:
     from shortpet.io.dicom.slices import find_series
 
     studies: dict[object, list[Series]] = {}
-    for series in find_series([path]):
+    for series in find_series([path], required):
         studies.setdefault(
             (series.first.get("PatientID"), series.first.get("StudyInstanceUID")), []
         ).append(series)

@@ -15,6 +15,7 @@ from shortpet.kinetics.patlak import PatlakSolver, regressors
 from shortpet.kinetics.regions import RegionCurve
 
 _BOLUS_S = 60.0
+_EARLIEST_T_STAR_S = 300.0
 _FEWEST_FOR_TWO_TISSUE = 8
 _LINEAR_WITHIN = 0.02
 
@@ -60,11 +61,13 @@ class RegionPatlak:
 def suggest_t_star(curves: Sequence[RegionCurve], blood: InputFunction) -> float | None:
     """The first start, in minutes, from which every curve keeps within 2% of its Patlak line."""
     for first in range(len(curves[0].values) - MIN_FRAMES if curves else 0):
+        if curves[0].start_s[first] < _EARLIEST_T_STAR_S:
+            continue
         plots = [RegionPatlak.of(c, blood, (c.middle_s[first], np.inf)) for c in curves]
         errors = [
             np.abs((p.line[0] * p.x + p.line[1]) / p.y - 1)[p.fitted].max() for p in plots if p.line
         ]
-        if curves[0].start_s[first] >= 300 and errors and max(errors) <= _LINEAR_WITHIN:
+        if errors and max(errors) <= _LINEAR_WITHIN:
             return float(curves[0].start_s[first] / 60)
     return None
 

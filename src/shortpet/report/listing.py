@@ -18,7 +18,8 @@ def describe_studies(studies: Sequence[Study], slice_times: bool) -> Iterator[st
     for number, study in enumerate(studies, 1):
         yield f"Study {number}" + (f", {study.date}" if study.date else "")
         for found in study.series:
-            yield f"  {found.label}: {found.role}"
+            is_map = found.image and not found.image.unit.is_activity
+            yield f"  {found.label}: {'map' if is_map else found.role}"
             yield from (f"    {name:<14}{value}" for name, value in _details(found))
             if slice_times and found.image and found.image.timing:
                 yield "    slice, then its start in each frame, in seconds after injection"

@@ -152,7 +152,7 @@ def _planes(file: Slice, decoded: dict[Any, Any]) -> list[Slice]:
     return [Slice(file.path, layers, decoded, (pixels, n)) for n, layers in enumerate(groups)]
 
 
-def find_series(paths: Sequence[Path]) -> list[Series]:
+def find_series(paths: Sequence[Path], required: bool = True) -> list[Series]:
     """Every series in or under `paths`, by number. Copies of one image count once."""
     found: dict[str, dict[Any, list[Slice]]] = defaultdict(dict)
     decoded: dict[Any, Any] = {}
@@ -169,7 +169,7 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
             found[uid].setdefault(item.get("SOPInstanceUID") or file, _planes(item, decoded))
         elif "DirectoryRecordSequence" not in dataset:
             item.require("SeriesInstanceUID")
-    if not found:
+    if required and not found:
         raise InputError(
             f"{', '.join(map(str, paths))}: There is no DICOM here. "
             "Give a DICOM folder, or a .nii, .nii.gz or .nrrd file."
