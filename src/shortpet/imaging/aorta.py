@@ -12,6 +12,7 @@ SPACING = np.array([6.0, 3.0, 3.0])
 """Of the `Trunk` that is searched."""
 _LONGEST_STEPS, _SHORTEST_STEPS = 17, 9
 _RING_MM = 21.0
+_CENTRING_MM = 14.0
 _DIRECTIONS = 12
 # Behind and left of the trunk's centre: where the aorta usually lies, and by how much that varies.
 _USUAL_MM, _SPREAD_MM = (30.0, 22.0), (50.0, 28.0)
@@ -76,6 +77,25 @@ def _best_path(score: Array, steps: int) -> tuple[Array, float]:
     return np.array(path[::-1], dtype=float), float(totals[-1].max() / steps)
 
 
+def _centred(path: Array, image: Array) -> Array:
+    """Each point moved to the middle of the bright disc that it lies in, which the bolus shows
+    clearly.
+    """
+    steps = np.arange(-_CENTRING_MM, _CENTRING_MM + 1, 2)
+    disc = (
+        np.array([(0, j, i) for j in steps for i in steps if np.hypot(j, i) <= _CENTRING_MM])
+        / SPACING
+    )
+    for _ in range(3):
+        values = ndimage.map_coordinates(
+            image, np.moveaxis(path[:, None] + disc, -1, 0), order=1, mode="nearest"
+        )
+        level = np.median(np.quantile(values, 0.8, axis=1))
+        weights = np.clip(values, level / 3, level) - level / 3 + 1e-9
+        path = path + weights @ disc / weights.sum(axis=1, keepdims=True)
+    return path
+
+
 def find_aorta(trunk: Trunk, first_pass: bool) -> Tube | None:
     """The likeliest tube, good or bad, in an image of the `first_pass` or a late one."""
     steps = min(trunk.grid.shape[0] - 2, _LONGEST_STEPS)
@@ -93,5 +113,7 @@ def find_aorta(trunk: Trunk, first_pass: bool) -> Tube | None:
     # The aorta bends gently. A curve through the steps also stops the path from chasing noise.
     for axis in (1, 2):
         path[:, axis] = np.polynomial.Polynomial.fit(path[:, 0], path[:, axis], 3)(path[:, 0])
+    if first_pass:
+        path = _centred(path, trunk.smoothed((6, 4, 4)))
     along = ndimage.map_coordinates(image, path.T, order=1, mode="nearest")
     return Tube(trunk.grid.to_ras(path), score, float(along.std() / max(along.mean(), 1e-12)))

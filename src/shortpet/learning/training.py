@@ -77,7 +77,11 @@ def manifest_for(recipe: Recipe, cases: Sequence[CachedCase]) -> Manifest:
         population_input=PopulationInput(**population_parameters())
         if is_ki and not own_protocol
         else None,
-        training={"preset": recipe.name, "schedule": _finite(asdict(recipe.schedule))},
+        training={
+            "preset": recipe.name,
+            "patch": recipe.patch,
+            "schedule": _finite(asdict(recipe.schedule)),
+        },
     )
 
 

@@ -80,7 +80,11 @@ def _example(example: Mapping[str, Comparison], chosen: list[str]) -> Section:
         ),
         Picture.of(figure, "Joint histograms."),
     ]
-    return Section("The first test patient", pictures=pictures, made_by=", ".join(chosen))
+    return Section(
+        "The first test patient",
+        pictures=pictures,
+        made_by=", ".join(name for name in chosen if example[name].pair.made_by),
+    )
 
 
 def ki_sections(
@@ -171,6 +175,12 @@ def enhance_sections(
             _boxes(each, grouped(lesions, ["status"], name), name)
         fates.append(Picture.of(figure, f"Detected against missed lesions, with {last}."))
     by_lesion = _where(tables["table2"], category="all")
+    shown = [
+        row
+        for row in by_lesion.rows
+        if row["level"] in ("lesion", "patient sensitivity", "invented")
+    ]
+    by_lesion = replace(by_lesion, rows=shown)
     return [
         Section(
             "Images",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +63,8 @@ class Generator(nn.Module):
                 nn.init.zeros_(parameter)
         else:
             self.head = nn.Sequential(last, nn.Tanh())
+            # Nearly every target lies just above -1, which a start at 0 takes long to reach.
+            nn.init.constant_(cast(Tensor, last.bias), -2.0)
 
     def _convolution(
         self, before: int, after: int, kernel: int = 3, stride: int = 1, groups: int = 1

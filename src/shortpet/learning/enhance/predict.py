@@ -1,11 +1,13 @@
 """Restoring a short scan."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
+from torch import nn
 
-from shortpet.core.arrays import bounding_box, grown
+from shortpet.core.arrays import Array, bounding_box, grown
 from shortpet.core.errors import InputError, warn
 from shortpet.core.progress import Progress, silent
 from shortpet.core.volume import Volume
@@ -13,7 +15,7 @@ from shortpet.imaging.body import require_body
 from shortpet.imaging.orientation import AxialView
 from shortpet.imaging.smoothing import finite
 from shortpet.imaging.suv import to_suv
-from shortpet.io.bundle import Model, open_model
+from shortpet.io.bundle import Manifest, Model, open_model
 from shortpet.learning.ct import ct_on
 from shortpet.learning.devices import choose_device
 from shortpet.learning.domain import admit
@@ -48,11 +50,9 @@ def enhance(
         raise InputError(f"The model {manifest.name} needs a CT. Give --ct.")
     if "ct" not in manifest.inputs and ct is not None:
         warn(f"The model {manifest.name} takes no CT, so the CT was not used.")
-    # Instance norm depends on the whole slice, air included.
-    wanted = body if folds[0].residual else np.ones_like(body)
     if "suv_max" in scaling and (hottest := np.nanmax(suv.voxels)) > scaling["suv_max"]:
         warn(f"This model clips SUV at {scaling['suv_max']:g}; the scan reaches {hottest:.0f}.")
-    box = grown(bounding_box(wanted), _MARGIN_MM / pet.geometry.spacing, body.shape)
+    box = grown(bounding_box(body), _MARGIN_MM / pet.geometry.spacing, body.shape)
     view, restored = AxialView.of(pet.geometry), suv.voxels.copy()
     images = pet_inputs(
         finite(np.ascontiguousarray(view.apply(restored[box]))),
@@ -63,12 +63,33 @@ def enhance(
     if ct and "ct" in manifest.inputs:
         cropped = Volume(restored[box], pet.geometry.cropped(box), suv.unit, suv.scan)
         images["ct"] = scale_ct(view.apply(ct_on(ct, cropped, body[box])), scaling)
-    multiple = cast(int, folds[0].stride) * (1 if folds[0].residual else 2)
-    output, covered = run_on_body(
-        folds, images, manifest.inputs, view.apply(wanted[box]), multiple, progress
-    )
-    values = np.maximum(restored_suv(output[0], images["pet"], scaling), 0)
+    output, covered = _run(folds, manifest, images, view.apply(body[box]), progress)
+    values = np.maximum(restored_suv(output, images["pet"], scaling), 0)
     np.copyto(
         restored[box], view.undo(values), where=view.undo(covered) & np.isfinite(restored[box])
     )
     return replace(suv, voxels=restored, scan=scan)
+
+
+def _run(
+    folds: Sequence[nn.Module],
+    manifest: Manifest,
+    images: Mapping[str, Array],
+    body: Array,
+    progress: Progress,
+) -> tuple[Array, Array]:
+    stride = cast(int, folds[0].stride)
+    if folds[0].residual:
+        output, covered = run_on_body(folds, images, manifest.inputs, body, stride, progress)
+        return output[0], covered
+    # Instance norm depends on the whole slice, so it gets as much air as it had in training.
+    sizes = np.array(body.shape[1:])
+    missing = -(-np.maximum(sizes, manifest.training["patch"]) // stride) * stride - sizes
+    margins = [(0, 0), *((n // 2, n - n // 2) for n in missing.tolist())]
+    padded = {name: np.pad(image, margins, constant_values=-1) for name, image in images.items()}
+    everywhere = np.ones(padded["pet"].shape, dtype=bool)
+    output, _ = run_on_body(folds, padded, manifest.inputs, everywhere, stride, progress)
+    inner = tuple(
+        slice(low, low + size) for (low, _), size in zip(margins, body.shape, strict=True)
+    )
+    return output[0][inner], everywhere[inner]
