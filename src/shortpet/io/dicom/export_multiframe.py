@@ -63,8 +63,13 @@ def write_parametric_map(path: Path, volume: Volume, sources: Sequence[Dataset])
         slope=1.0,
         intercept=0.0,
     )
+    # Plane by plane, since the highdicom that Slicer bundles takes no volume here.
+    placed = _placed(volume.voxels, volume, arguments)
     dataset = highdicom.pm.ParametricMap(
-        pixel_array=_placed(volume.voxels, volume, arguments),
+        pixel_array=volume.voxels,
+        plane_positions=placed.get_plane_positions(),
+        plane_orientation=placed.get_plane_orientation(),
+        pixel_measures=placed.get_pixel_measures(),
         real_world_value_mappings=[mapping],
         contains_recognizable_visual_features=True,
         window_center=(low + high) / 2,
@@ -105,7 +110,7 @@ def write_seg(path: Path, segments: Segments, volume: Volume, sources: Sequence[
         segmentation_type="BINARY",
         segment_descriptions=[_description(n, s) for n, s in zip(numbers, placed, strict=True)],
         series_description="ShortPET segments",
-        specific_character_set="ISO_IR 192",
         **arguments,
     )
+    dataset.SpecificCharacterSet = "ISO_IR 192"
     dataset.save_as(path, enforce_file_format=True)
