@@ -128,7 +128,10 @@ class TrainJob(Job):
                 )
             elif manifest.inputs != recipe.inputs:
                 raise InputError(f"{self.start_from}: It has other inputs than preset {name}.")
-            recipe = replace(recipe, architecture=architecture, scaling=manifest.scaling)
+            schedule = replace(recipe.schedule, fixed_statistics_from=0)
+            recipe = replace(
+                recipe, architecture=architecture, scaling=manifest.scaling, schedule=schedule
+            )
         if not self.cohort and not (recipe.simulated_share and self.training.epochs is None):
             raise InputError("This preset, and --epochs, need a cohort file. Give one.")
         return recipe, start
