@@ -51,7 +51,7 @@ def main(data):
         "liver": liver.values(predicted.ki.voxels).mean(),
         "muscle": np.median(ki[(suv > 0.5) & (suv < 0.8)]),
     }
-    print({**regions, "tumour's maximum": ki[:70].max()})
+    print({**regions, "tumour's maximum": ki[:52].max()})
 
 
 if __name__ == "__main__":

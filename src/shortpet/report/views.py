@@ -59,7 +59,7 @@ def projections(
         view = AxialView.of(volume.geometry)
         plane = view.apply(finite(volume.voxels)).max(axis=1)
         drawn = show_plane(each, plane, (view.spacing[0], view.spacing[2]), title, top)
-        if (seen := plane > 0.03 * top).any():
+        if (seen := plane > 0.1 * top).any():
             columns = grown(bounding_box(seen), (0, 4), seen.shape)[1]
             each.set_xlim(columns.start - 0.5, columns.stop - 0.5)
     if segments:
