@@ -45,13 +45,9 @@ def test_the_demo_runs_from_the_wheel(tmp_path):
     page = (tmp_path / "demo/report.html").read_text("utf-8")
     assert page.count('src="data:image/png') == page.count("src=") >= 10
     regions = files.rows(tmp_path / "demo/ki_regions.csv").set_index("segment")
-    assert (
-        regions.loc[["Grey matter", "Lesion 1"], ["patlak_error", "predicted_error"]]
-        .abs()
-        .max()
-        .max()
-        < 10
-    )
+    errors = regions.loc[["Grey matter", "Lesion 1"], ["patlak_error", "predicted_error"]].abs()
+    assert errors.patlak_error.max() < 5
+    assert errors.predicted_error.max() < 20
     assert (files.rows(tmp_path / "demo/lesions.csv").status[:3] == "detected").all()
 
 

@@ -128,7 +128,7 @@ class TrainJob(Job):
                 )
             elif manifest.inputs != recipe.inputs:
                 raise InputError(f"{self.start_from}: It has other inputs than preset {name}.")
-            schedule = replace(recipe.schedule, fixed_statistics_from=0)
+            schedule = replace(recipe.schedule, fixed_statistics=True)
             recipe = replace(
                 recipe, architecture=architecture, scaling=manifest.scaling, schedule=schedule
             )

@@ -71,6 +71,7 @@ def fit(
         _resume(checkpoint, objective, optimiser) if checkpoint.exists() else History(0, 0, [])
     )
 
+    objective.train(not schedule.fixed_statistics)
     batches, losses = batches_from(history.steps), []
     began, saved = time.monotonic() - history.seconds, time.monotonic()
 
@@ -79,7 +80,6 @@ def fit(
 
     while done() < 1:
         optimiser.param_groups[0]["lr"] = learning_rate(schedule, done())
-        objective.train(done() < schedule.fixed_statistics_from)
         optimiser.zero_grad()
         losses.append(objective.descend(next(batches)).detach())
         nn.utils.clip_grad_norm_(objective.network.parameters(), schedule.max_gradient)

@@ -24,8 +24,8 @@ class Schedule:
     momentum: float = 0.9
     weight_decay: float = 0.0
     max_gradient: float = 1e9
-    fixed_statistics_from: float = 1.0
-    """The share of training after which batch norm keeps its statistics, as it does in use."""
+    fixed_statistics: bool = False
+    """Batch norm keeps its statistics, which a short fine-tuning would only make noisier."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,9 +98,7 @@ _COMPACT_KI = Recipe(
     task="ki",
     architecture={"widths": [16, 16, 32], "outputs": 6},
     inputs=INPUTS,
-    schedule=Schedule(
-        batch=32, rate=2e-3, steps=40_000, max_gradient=0.5, fixed_statistics_from=0.7
-    ),
+    schedule=Schedule(batch=32, rate=2e-3, steps=40_000, max_gradient=0.5),
     patch=96,
     simulated_share=0.5,
     augment=True,
