@@ -140,6 +140,8 @@ def main():
                 continue
             print(f"\n| {size} | Library | Command | Slicer logic | Peers |\n|---|---|---|---|---|")
             for name in options.features:
+                if (name, size) == ("percist", "small"):
+                    continue  # a tenth of a body has no liver
                 command, peers = COMMANDS[name], PEERS.get(name, []) if size == "usual" else []
                 routes = {
                     "library": lambda n=name, f=folder: inside("library", n, f),
