@@ -72,6 +72,10 @@ class Table:
             stored["title"], [Column(**column) for column in stored["columns"]], stored["rows"]
         )
 
+    def where(self, name: str, *wanted: Cell) -> "Table":
+        """The rows that have one of the wanted cells in that column."""
+        return replace(self, rows=[row for row in self.rows if row.get(name) in wanted])
+
     def only(self, names: Sequence[str]) -> "Table":
         """Those of the named columns that it has."""
         rows = [{name: cell for name, cell in row.items() if name in names} for row in self.rows]

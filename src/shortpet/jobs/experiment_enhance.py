@@ -89,10 +89,8 @@ def run_enhance(
         with about(f"Case {case.name}"):
             _evaluate(experiment, case, bundles)
     pooled = experiment.pool()
-    changes = [
-        row for row in pooled["differences"].rows if row.get("measure") in ("max", "mean", "peak")
-    ]
-    tables = {"table1": replace(pooled["differences"], rows=changes), "table2": pooled["detection"]}
+    changes = pooled["differences"].where("measure", "max", "mean", "peak")
+    tables = {"table1": changes, "table2": pooled["detection"]}
     for name, table in tables.items():
         experiment.stage.write_table(name, table)
     return enhance_sections({**pooled, **tables}, experiment.example, bundles)

@@ -73,13 +73,13 @@ def _with_background(reading: Reading, read: KiCase) -> Reading:
 def _out_of_fold(
     bundles: Mapping[str, ModelBundle], case: Case, read: KiCase, device: str
 ) -> Iterator[tuple[str, Volume]]:
+    passes = combine(read.passes[-5:])
     for name, bundle in bundles.items():
         fold = next(
             n
             for n, f in enumerate(bundle.manifest.training["folds"])
             if patient_of(case) in f["held_out"]
         )
-        passes = combine(read.passes[-5:])
         study = (
             [passes, read.static] if read.static and "suv" in bundle.manifest.inputs else [passes]
         )
@@ -127,19 +127,12 @@ def run_ki(experiment: Experiment, presets: Sequence[str], progress: Progress) -
             for method, ki in (*_out_of_fold(bundles, case, read, options.device), *baselines):
                 experiment.add(method, case, compare(read.ki, ki, reading, body))
     pooled = experiment.pool()
-    spheres = [row for row in pooled["regions"].rows if row.get("segment") in SPHERE_NAMES]
+    spheres = pooled["regions"].where("segment", *SPHERE_NAMES)
     tables: dict[str, Table] = {
         "table1": pooled["image_summary"],
-        "table2": replace(
-            pooled["differences"],
-            rows=[
-                r
-                for r in pooled["differences"].rows
-                if r.get("measure") in ("mean", "tbr", "cnr_paper")
-            ],
-        ),
+        "table2": pooled["differences"].where("measure", "mean", "tbr", "cnr_paper"),
         "organs": summarised(
-            replace(pooled["regions"], rows=spheres),
+            spheres,
             ["method", "segment"],
             ["amre", "re"],
             "10 mm organ spheres",
@@ -149,7 +142,7 @@ def run_ki(experiment: Experiment, presets: Sequence[str], progress: Progress) -
         experiment.stage.write_table(name, table)
     return ki_sections(
         tables,
-        replace(pooled["regions"], rows=spheres),
+        spheres,
         pooled["lesions"],
         experiment.example,
         bundles,

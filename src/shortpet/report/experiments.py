@@ -1,7 +1,6 @@
 """The figures and tables of both papers, for a user's cohort."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -45,12 +44,6 @@ def _boxes(axes: Axes, groups: Mapping[tuple[Cell, ...], list[float]], label: st
             range(1, len(names) + 1), names, rotation=60, ha="right", fontsize=8, parse_math=False
         )
     axes.set_ylabel(label)
-
-
-def _where(table: Table, **cells: Cell) -> Table:
-    return replace(
-        table, rows=[row for row in table.rows if all(row.get(k) == v for k, v in cells.items())]
-    )
 
 
 def _training(bundles: Mapping[str, ModelBundle]) -> Section:
@@ -118,7 +111,7 @@ def ki_sections(
     if organs := list(dict.fromkeys(spheres["segment"])):
         figure, axes = panels(len(organs), 3.8)
         for each, organ in zip(axes, organs, strict=True):
-            _boxes(each, grouped(_where(spheres, segment=organ), ["method"], "re"), "Error, %")
+            _boxes(each, grouped(spheres.where("segment", organ), ["method"], "re"), "Error, %")
             each.set_title(str(organ))
         regional.append(Picture.of(figure, "Relative error in each organ's sphere."))
     contrast = []
@@ -127,7 +120,7 @@ def ki_sections(
         for each, name, label in zip(
             axes, ("tbr", "cnr_paper"), ("TBR", "CNR, paper"), strict=True
         ):
-            reference = grouped(_where(lesions, method=chosen[0]), [], f"reference_{name}")
+            reference = grouped(lesions.where("method", chosen[0]), [], f"reference_{name}")
             _boxes(
                 each,
                 {("reference",): reference.get((), [])}
@@ -163,7 +156,7 @@ def enhance_sections(
     for each, name in zip(axes, ("ssim", "psnr", "mae"), strict=True):
         _boxes(each, grouped(tables["image_metrics"], ["method"], name), name.upper())
     changes, fates = [], []
-    if (maxima := lesion_maxima(lesions := _where(tables["lesions"], method=last)))[0]:
+    if (maxima := lesion_maxima(lesions := tables["lesions"].where("method", last)))[0]:
         figure, axes = panels(2, 3.4)
         bland_altman(axes[0], *maxima, f"SUVmax, {last}")
         _boxes(
@@ -174,13 +167,8 @@ def enhance_sections(
         for each, name in zip(axes, ("volume_ml", "reference_peak", "reference_mean"), strict=True):
             _boxes(each, grouped(lesions, ["status"], name), name)
         fates.append(Picture.of(figure, f"Detected against missed lesions, with {last}."))
-    by_lesion = _where(tables["table2"], category="all")
-    shown = [
-        row
-        for row in by_lesion.rows
-        if row["level"] in ("lesion", "patient sensitivity", "invented")
-    ]
-    by_lesion = replace(by_lesion, rows=shown)
+    rates = tables["table2"].where("category", "all")
+    by_lesion = rates.where("level", "lesion", "patient sensitivity", "invented")
     return [
         Section(
             "Images",

@@ -182,7 +182,8 @@ def _from_passes(
     )
     low, high = manifest.domain.minutes or (0, np.inf)
     first, last = used.timing.start_s.min() / 60, used.timing.middle_s.max() / 60
-    if first < low - 2 or last > high + 2:
+    tolerance = _TIME_TOLERANCE_S / 60
+    if first < low - tolerance or last > high + tolerance:
         raise InputError(
             f"The model knows frames within {low:g}-{high:g} min, and these lie at "
             f"{first:.0f}-{last:.0f} min."
