@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from samples import dicom, files
+from samples import curves, dicom, files
 
 SUV, LABELS = files.blob()
 
@@ -166,3 +166,36 @@ def test_a_cluster_survives_a_killed_worker_and_trains_folds(shortpet, cohort, c
         f"--folds 2 --scheduler {address} -o model"
     )
     assert len(list(tmp_path.glob("model/fold*"))) == 2
+
+
+def test_a_batch_notices_files_that_it_was_not_given_directly(shortpet, cohort):
+    start = np.arange(1200.0, 4200, 300)
+    files.write_nifti("d.nii", curves.study(start[:, None] * np.ones(3), np.full((10, 3), 300.0)))
+    time = np.r_[0:120, 120:4201:10].astype(float)
+
+    def record(kind, chosen, scale):
+        rows = np.column_stack([time, scale * curves.blood(time)])[chosen]
+        header = "time [s]\tplasma [SUV]"
+        np.savetxt(f"s_recording-{kind}_blood.tsv", rows, "%g", "\t", header=header, comments="")
+
+    def frames(delay):
+        rows = "".join(f"{t + delay} {t + delay + 300} 0 0\n" for t in start)
+        Path("times.sif").write_text("05/03/2024 09:00:00 10 4 1\n" + rows)
+
+    def ki():
+        shortpet("batch patlak cohort.csv -o out --unit suv")
+        return files.voxels("out/a/ki.nii.gz").max()
+
+    frames(0)
+    record("autosampler", time < 600, 1)
+    record("manual", time >= 600, 1)
+    cohort(
+        "a;d.nii;s_recording-manual_blood.tsv;times.sif",
+        header="case;pet;input_function;frame_times",
+    )
+    first = ki()
+    record("autosampler", time < 600, 2)
+    second = ki()
+    assert second < 0.98 * first
+    frames(-120)
+    assert ki() != second

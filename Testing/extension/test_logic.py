@@ -15,10 +15,10 @@ import shortpet as sp
 from PETKineticAILib.logic import PETKineticAILogic
 from PETLesionEvalLib.logic import PETLesionEvalLogic
 from samples import curves, dicom, files
-from shortpet_slicer.segmentations import add_segmentation
+from shortpet_slicer.segmentations import add_segmentation, segments_of
 from shortpet_slicer.space import set_voxels, to_matrix
 from shortpet_slicer.tables import table_of
-from shortpet_slicer.volumes import image_of
+from shortpet_slicer.volumes import add_image, image_of
 
 SUV, LABELS = files.blob()
 
@@ -155,3 +155,15 @@ def test_a_corrected_injection_time_changes_the_decay_of_a_loaded_study(scene, t
         image_of(nodes[0]).slab(slice(None)), expected.slab(slice(None)), rtol=1e-5
     )
     np.testing.assert_allclose(image_of(nodes[0]).timing.start_s, start + 660)
+
+
+def test_the_body_mask_leaves_out_the_air(scene):
+    body = np.zeros((20, 40, 40), dtype=np.float32)
+    body[:, 8:32, 10:30] = 1
+    node = add_image(
+        scene, sp.Volume(body, sp.Geometry.axial(body.shape, (4, 4, 4)), sp.Unit.SUV_BW), "PET"
+    )
+    (segment,) = segments_of(PETLesionEvalLogic().bodyMask(node), image_of(node).geometry)
+    assert segment.name == "Body"
+    assert segment.values(body).sum() == body.sum()
+    assert segment.values(body).mean() > 0.7

@@ -12,7 +12,7 @@ import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError, warn
-from shortpet.core.files import sidecar_path
+from shortpet.core.files import blood_recordings, pet_sidecar_of, sidecar_path
 from shortpet.core.input_function import BloodKind, InputFunction
 from shortpet.core.options import BloodOptions
 from shortpet.core.scan import HALF_LIFE_S
@@ -29,7 +29,6 @@ _SECONDS = {
     **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
 }
 _TIME_WORDS = {"time", "times", "t", "mid", "midtime", "start", "minutes", "seconds"}
-_RECORDING = re.compile("_recording-(manual|autosampler)_")
 _BIDS_COLUMNS: dict[BloodKind, str] = {
     "plasma": "plasma_radioactivity",
     "whole blood": "whole_blood_radioactivity",
@@ -81,10 +80,7 @@ def read_blood(
     Its manual and autosampler recordings are one curve, whichever of the two is named.
     """
     path, options = Path(path), options or BloodOptions()
-    automatic, manual = (
-        path.with_name(_RECORDING.sub(f"_recording-{kind}_", path.name))
-        for kind in ("autosampler", "manual")
-    )
+    automatic, manual = blood_recordings(path)
     if (
         automatic != manual
         and automatic.is_file()
@@ -261,7 +257,7 @@ def _parent_fraction(
 
 def _bids_clock(path: Path, own: bids.Sidecar, pet: Path | None) -> tuple[float, float]:
     """The injection and the decay reference, in seconds from TimeZero."""
-    sibling = path.with_name(re.sub(r"(_recording-[^_]+)?_blood\..*", "_pet.json", path.name))
+    sibling = pet_sidecar_of(path)
     beside = read_json(sibling) if sibling != path and sibling.is_file() else {}
     for sidecar in (own, beside, bids.read_sidecar(pet) if pet else {}):
         if (injection_s := bids.number(sidecar, "InjectionStart")) is not None:

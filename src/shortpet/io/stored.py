@@ -8,6 +8,7 @@ import numpy as np
 
 from shortpet.core.arrays import Array
 from shortpet.core.errors import InputError
+from shortpet.core.files import names_sif
 from shortpet.core.frames import Frame
 from shortpet.core.geometry import Geometry
 from shortpet.core.options import ScanOptions
@@ -94,7 +95,7 @@ def clock_origin(parts: Sequence[StoredPet]) -> float:
 def with_frame_times(part: StoredPet, frame_times: str) -> StoredPet:
     """Timed by a SIF file or a typed schedule."""
     slices = part.geometry.shape[0]
-    if frame_times.lower().endswith(".sif"):
+    if names_sif(frame_times):
         timing, from_injection = read_sif(Path(frame_times), slices), True
     else:
         timing, from_injection = parse_schedule(frame_times, slices)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from shortpet.core.errors import InputError, warn
+from shortpet.core.files import names_sif
 from shortpet.core.options import ScanOptions
 from shortpet.io.cohort import SEVERAL, Case
 from shortpet.io.delimited import plain_number
@@ -51,6 +52,12 @@ def takes_several(kind: Any) -> bool:
     return tuple in _leaves(kind)
 
 
+def _cell_value(case: Case, column: str, kind: Any) -> Any:
+    text = case.cells[column]
+    is_file = column == "frame_times" and names_sif(text)
+    return str(case.path(column)) if is_file else typed_value(kind, text)
+
+
 def case_values(command: str, case: Case) -> dict[str, Any]:
     """The options that the case's cells give to the command."""
     values: dict[str, Any] = {}
@@ -68,19 +75,15 @@ def case_values(command: str, case: Case) -> dict[str, Any]:
                     values[f"{name}_series"] = chosen.split(SEVERAL)
                 else:
                     series += chosen.split(SEVERAL)
-        elif name == "frame_times" and case.cells[column].lower().endswith(".sif"):
-            values[name] = str(case.path(column))
         else:
-            values[name] = typed_value(kind, case.cells[column])
+            values[name] = _cell_value(case, column, kind)
     return {"series": series, **values} if series else values
 
 
 def scan_options(case: Case, defaults: ScanOptions, column: str) -> ScanOptions:
     """For reading the image in `column`."""
     fields = flat_fields(ScanOptions)
-    given = {
-        name: typed_value(fields[name], text) for name, text in case.cells.items() if name in fields
-    }
+    given = {name: _cell_value(case, name, fields[name]) for name in case.cells if name in fields}
     options: ScanOptions = build(ScanOptions, {**asdict(defaults), **given})
     chosen = case.cells.get(f"{column}_series")
     return replace(options, series=tuple(chosen.split(SEVERAL))) if chosen else options

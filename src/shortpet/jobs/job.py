@@ -11,7 +11,8 @@ from typing import Annotated, Any, ClassVar, Literal
 import tyro
 
 from shortpet.core.errors import InputError, collecting_warnings
-from shortpet.core.files import sidecar_path
+from shortpet.core.files import names_sif, sidecar_path
+from shortpet.core.options import ScanOptions
 from shortpet.core.progress import Progress, silent
 from shortpet.core.table import Table
 from shortpet.io.tables import describe_columns, write_csv
@@ -83,6 +84,8 @@ class Job:
             for item in value if isinstance(value, tuple) else [value]:
                 if isinstance(item, Path) and name != "output":
                     yield item
+                elif isinstance(item, ScanOptions) and names_sif(item.frame_times):
+                    yield Path(str(item.frame_times))
 
     def run(self, progress: Progress = silent) -> Outcome:
         """Do the work. If it fails or is cancelled, nothing has been written."""

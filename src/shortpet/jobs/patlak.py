@@ -1,5 +1,6 @@
 """`shortpet patlak`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 from tyro.conf import Positional
 
 from shortpet.core.errors import InputError
+from shortpet.core.files import blood_recordings, pet_sidecar_of
 from shortpet.core.options import BloodOptions, PatlakOptions, ScanOptions
 from shortpet.core.progress import Progress, part
 from shortpet.jobs.image_job import write_maps
@@ -47,6 +49,11 @@ class PatlakJob(Job):
     def __post_init__(self) -> None:
         if not self.pet:
             raise InputError("Give the dynamic PET: a DICOM folder, or NIfTI or NRRD files.")
+
+    def inputs(self) -> Iterator[Path]:
+        yield from super().inputs()
+        if blood := self.input_function:
+            yield from sorted({*blood_recordings(blood), pet_sidecar_of(blood)} - {blood})
 
     def analyse(self, progress: Progress) -> "KineticAnalysis":
         from shortpet.io.blood import read_blood
