@@ -7,6 +7,7 @@ test the Ki network on. Only cohort figures are written, never one person's.
 """
 
 import json
+import re
 import sys
 from itertools import product
 from pathlib import Path
@@ -17,11 +18,12 @@ from scipy.optimize import nnls
 
 from shortpet.core.input_function import InputFunction
 from shortpet.core.timing import Timing
-from shortpet.kinetics.curves import TissueResponse, exponential_input, washed_out
+from shortpet.kinetics.curves import exponential_input, washed_out
 from shortpet.kinetics.patlak import PatlakSolver
 
 BLOOD_RATES = (12.0, 0.7, 0.09, 0.009)
 INJECTION_S = 6.0
+SHARED_TRAITS = 3
 LOSSES = (0.0, 0.002, 0.004, 0.006, 0.009, 0.012, 0.016, 0.02)
 EXCHANGES = (0.06, 0.09, 0.13, 0.18, 0.25, 0.35, 0.5, 0.8, 1.5)
 REGIONS = {
@@ -42,12 +44,29 @@ REGIONS = {
     "cord": "Spinal Cord",
     "grey_matter": "Gray matter",
     "white_matter": "White matter",
+    "myocardium": "Heart",
 }
 
 
-def robust_log_spread(values):
-    low, high = np.percentile(np.log(np.maximum(values, 0.1 * np.median(values))), [16, 84])
-    return (high - low) / 2
+class Cohort:
+    """Curves in SUV, as `[person, frame]`."""
+
+    def __init__(self, folder):
+        frames, self.subjects, aorta, self.tacs = (
+            pd.read_csv(folder / f"{name}.tsv", sep="\t", index_col=0)
+            for name in ("frames", "subjects", "idif", "tacs")
+        )
+        self.start = frames.start_s.to_numpy(float)
+        self.end = self.start + frames.duration_s.to_numpy(float)
+        self.held_out = np.arange(len(self.subjects)) % 3 == 0
+        self.bloods = self._suv(aorta.query("segment == 'descending_upper' and voi == 'full_3px'"))
+
+    def curves(self, region):
+        return self._suv(self.tacs[(self.tacs.region == region) & (self.tacs.erosion == 1)])
+
+    def _suv(self, rows):
+        values = rows.loc[self.subjects.index].filter(regex=r"^f\d\d$")
+        return values.div(self.subjects.suv_denominator, axis=0).to_numpy()
 
 
 def fit_blood(values, start, end):
@@ -65,7 +84,7 @@ def fit_blood(values, start, end):
 
 
 def fit_region(curves, bloods, start, end):
-    """Loss and exchange shared by the cohort; amplitudes for each person."""
+    """The loss, exchange and blood volume that suit the whole cohort."""
     late = start >= 120
     weight = np.sqrt(end - start)[late]
 
@@ -83,18 +102,7 @@ def fit_region(curves, bloods, start, end):
     _, loss, exchange, amplitudes = min(
         (fit(*rates) for rates in product(LOSSES, EXCHANGES)), key=lambda result: result[0]
     )
-    uptake, free, vessel = amplitudes.T
-    blood_volume = np.median(vessel)
-    free = free + vessel - blood_volume  # late frames hardly tell the two apart
-    return {
-        "uptake": np.median(uptake),
-        "loss": loss,
-        "free_volume": np.median(free),
-        "exchange": exchange,
-        "blood_volume": blood_volume,
-        "uptake_spread": robust_log_spread(uptake),
-        "free_volume_spread": robust_log_spread(free),
-    }
+    return {"loss": loss, "exchange": exchange, "blood_volume": np.median(amplitudes[:, 2])}
 
 
 def late_summary(curve, blood, start, end):
@@ -104,20 +112,61 @@ def late_summary(curve, blood, start, end):
     return solver.solve(curve[late, None])[0][0], curve[window].mean() / blood.mean(2700, 3600)
 
 
-def match_late_medians(fitted, curves, bloods, typical, start, end):
-    """Medians of separate rates need not give the median Ki and level, so solve for those."""
-    wanted = np.median(
-        [late_summary(c, b, start, end) for c, b in zip(curves, bloods, strict=True)], axis=0
-    )
+def match_late(rates, curve, basis, blood, start, end):
+    """The uptake and free volume that give one person's Ki and level, and the curve they make."""
+    parts = np.array([basis[rates["loss"]], rates["exchange"] * basis[rates["exchange"]]])
+    vessels = rates["blood_volume"] * basis["blood"]
+    effects = np.array([late_summary(part, blood, start, end) for part in parts]).T
+    amplitudes = np.linalg.solve(effects, late_summary(curve - vessels, blood, start, end))
+    return amplitudes, amplitudes @ parts + vessels
 
-    def effect(uptake, free, vessel):
-        response = TissueResponse(uptake, fitted["loss"], free, fitted["exchange"], vessel)
-        curve = InputFunction(typical.time_s, response.curve(typical)).mean(start, end)
-        return np.array(late_summary(curve, typical, start, end))
 
-    design = np.column_stack([effect(1, 0, 0), effect(0, 1, 0)]) / wanted[:, None]
-    uptake, free = nnls(design, 1 - effect(0, 0, fitted["blood_volume"]) / wanted)[0]
-    return {**fitted, "uptake": uptake, "free_volume": free}
+def late_misfit(rates, people, start, end):
+    """Each person's amplitudes, and the relative residuals of their frames from 20 min on."""
+    matched, models = zip(*(match_late(rates, *p, start, end) for p in people), strict=True)
+    late, curves = start >= 1200, np.array([curve for curve, _, _ in people])
+    return np.transpose(matched), curves[:, late] / np.array(models)[:, late] - 1
+
+
+def fit_tissue(people, start, end):
+    """Cohort figures, and each person's log uptake and free volume."""
+    curves, bases, _ = zip(*people, strict=True)
+    rates = fit_region(curves, bases, start, end)
+
+    def bend(loss):
+        residuals = late_misfit({**rates, "loss": loss}, people, start, end)[1]
+        return np.median(residuals, axis=0) ** 2 @ (end - start)[start >= 1200]
+
+    # A network reads the late slope, so the late frames alone decide how the curves bend. No
+    # tissue traps for good.
+    rates["loss"] = min(filter(None, LOSSES), key=bend)
+    (uptake, free), residuals = late_misfit(rates, people, start, end)
+    ten_minutes_apart = residuals[:, -6:] - residuals[:, -8:-2]
+    rates["frame_scatter"] = np.median(np.abs(ten_minutes_apart)) / 0.6745 / np.sqrt(2)
+    return rates, np.column_stack([np.log(np.maximum(uptake, 0.1 * np.median(uptake))), free])
+
+
+def variation(groups):
+    """Each group's centre and covariance, split into what traits of the person share, and its own.
+
+    Medians and clipped scores keep a few people with spill-in or movement from deciding it.
+    """
+    values = np.hstack(list(groups.values()))
+    low, centre, high = np.percentile(values, [16, 50, 84], axis=0)
+    spread = (high - low) / 2
+    correlation = np.corrcoef(np.clip((values - centre) / spread, -2.5, 2.5).T)
+    strengths, axes = np.linalg.eigh(correlation)
+    shared = (axes * np.sqrt(np.abs(strengths)))[:, -SHARED_TRAITS:]
+    own = (correlation - shared @ shared.T) * np.outer(spread, spread)
+    columns = np.split(np.arange(len(centre)), np.cumsum([g.shape[1] for g in groups.values()]))
+    return {
+        name: {
+            "centre": centre[part].tolist(),
+            "shared": (shared * spread[:, None])[part].tolist(),
+            "own": own[np.ix_(part, part)].tolist(),
+        }
+        for name, part in zip(groups, columns, strict=False)
+    }
 
 
 def frame_bases(values, start, end):
@@ -132,43 +181,37 @@ def frame_bases(values, start, end):
 
 
 def main(folder):
-    def table(name):
-        return pd.read_csv(folder / f"{name}.tsv", sep="\t", index_col=0)
-
-    frames, subjects, idif, tacs = map(table, ("frames", "subjects", "idif", "tacs"))
-    start = frames.start_s.to_numpy(float)
-    end = start + frames.duration_s.to_numpy(float)
-    people = subjects.drop(subjects.index[::3])
-
-    def suv(rows):
-        values = rows.loc[people.index].filter(regex=r"^f\d\d$")
-        return values.div(people.suv_denominator, axis=0).to_numpy()
-
-    bloods = suv(idif.query("segment == 'descending_upper' and voi == 'full_3px'"))
+    cohort = Cohort(folder)
+    start, end, known = cohort.start, cohort.end, ~cohort.held_out
+    bloods = cohort.bloods[known]
     amplitudes = np.array([fit_blood(blood, start, end) for blood in bloods])
     logs = np.log(np.maximum(amplitudes, 0.3 * np.median(amplitudes, axis=0)))
     bases = [frame_bases(blood, start, end) for blood in bloods]
     inputs = [InputFunction.from_frame_means(start, end, blood) for blood in bloods]
-    typical = exponential_input(amplitudes.mean(axis=0), BLOOD_RATES, INJECTION_S, "")
-    tissues = {}
+    tissues, groups = {}, {"blood": logs}
     for name, region in REGIONS.items():
-        curves = suv(tacs[(tacs.region == region) & (tacs.erosion == 1)])
-        fitted = fit_region(curves, bases, start, end)
-        tissues[name] = match_late_medians(fitted, curves, inputs, typical, start, end)
+        curves = cohort.curves(region)[known]
+        scans = list(zip(curves, bases, inputs, strict=True))
+        tissues[name], groups[name] = fit_tissue(scans, start, end)
+    varying = variation(groups)
     statistics = {
-        "source": f"{len(people)} healthy adults of hedyPET (C. Hinge and colleagues, "
+        "source": f"{known.sum()} healthy adults of hedyPET (C. Hinge and colleagues, "
         "Rigshospitalet)",
         "blood": {
             "rates": BLOOD_RATES,
             "amplitudes": amplitudes.mean(axis=0).tolist(),
-            "log_covariance": np.cov(logs.T).tolist(),
+            "log_amplitudes": varying["blood"],
         },
-        "tissues": tissues,
+        "tissues": {
+            name: {**rates, "log_uptake_and_free_volume": varying[name]}
+            for name, rates in tissues.items()
+        },
     }
     rounded = json.loads(
         json.dumps(statistics), parse_float=lambda text: float(f"{float(text):.4g}")
     )
-    print(json.dumps(rounded, indent=1))
+    # Innermost lists stay on one line.
+    print(re.sub(r"\[[^][]*\]", lambda m: str(json.loads(m[0])), json.dumps(rounded, indent=1)))
 
 
 if __name__ == "__main__":

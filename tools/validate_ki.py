@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fit_cohort_statistics import REGIONS
+from fit_cohort_statistics import REGIONS, Cohort
 from scipy import ndimage
 
 from shortpet.core.input_function import InputFunction
 from shortpet.core.timing import Timing
 from shortpet.core.units import Unit
-from shortpet.core.volume import DynamicSeries
+from shortpet.core.volume import DynamicSeries, Volume
 from shortpet.imaging.smoothing import smooth
 from shortpet.kinetics.patlak import PatlakSolver
 from shortpet.kinetics.population import population_input
@@ -50,30 +50,15 @@ class Replay(Patient):
 
 
 def held_out_people(folder):
-    frames, subjects, idif, tacs = (
-        pd.read_csv(folder / f"{name}.tsv", sep="\t", index_col=0)
-        for name in ("frames", "subjects", "idif", "tacs")
-    )
-    start = frames.start_s.to_numpy(float)
-    end = start + frames.duration_s.to_numpy(float)
-    regions = {**REGIONS, "myocardium": "Heart"}
-    del regions["visceral_fat"]  # mostly spill-in, and would hide the bowel
-    for person in subjects.index[::3]:
-
-        def curve(rows, person=person):
-            values = rows.loc[person].filter(regex=r"^f\d\d$").to_numpy(float)
-            return InputFunction.from_frame_means(
-                start, end, values / subjects.suv_denominator[person]
-            )
-
-        curves = {
-            Tissue[t.upper()]: curve(tacs[(tacs.region == r) & (tacs.erosion == 1)])
-            for t, r in regions.items()
+    cohort = Cohort(folder)
+    curves = {Tissue[name.upper()]: cohort.curves(region) for name, region in REGIONS.items()}
+    curves[Tissue.BLOOD] = cohort.bloods
+    del curves[Tissue.VISCERAL_FAT]  # mostly spill-in, and would hide the bowel
+    for person in np.flatnonzero(cohort.held_out):
+        yield {
+            tissue: InputFunction.from_frame_means(cohort.start, cohort.end, values[person])
+            for tissue, values in curves.items()
         }
-        curves[Tissue.BLOOD] = curve(
-            idif.query("segment == 'descending_upper' and voi == 'full_3px'")
-        )
-        yield curves
 
 
 def patients(data):
@@ -110,6 +95,11 @@ def study_of(patient, rng):
     return DynamicSeries(frames, patient.geometry, Unit.SUV_BW, timing)
 
 
+def as_static(study):
+    timing = Timing.single_bed(STARTS[:1], [900], study.geometry.shape[0])
+    return DynamicSeries([study.slab(slice(None)).mean(axis=0)], study.geometry, study.unit, timing)
+
+
 def run(patient, rng, bundle):
     """Regional means of the truth and of each method, and the voxel figures."""
     study, truth, body = study_of(patient, rng), patient.true_ki(), patient.labels > 0
@@ -120,6 +110,10 @@ def run(patient, rng, bundle):
         "network": result.ki.voxels,
         **shortcuts(study, level),
     }
+    if isinstance(patient, Replay):
+        ct = Volume(patient.ct(rng), patient.geometry, Unit.HU)
+        images["with CT"] = predict_ki(study, ct, model=bundle).ki.voxels
+        images["static"] = predict_ki(as_static(study), model=bundle).ki.voxels
     means = [
         {"region": name, **{m: x[box][mask].mean() for m, x in images.items()}}
         for name, box, mask in regions_of(patient)
@@ -152,7 +146,10 @@ def main(data, bundle=None):
             inverses, key=lambda factor, m=method: (ratios[m] * factor - 1).abs().mean()
         )
     errors = 100 * (ratios - 1).abs().astype(float)
-    print("Mean absolute regional error, %\n", errors.groupby(level=[0, 1]).mean().round(1))
+    print(
+        "Mean absolute regional error, %\n",
+        errors.groupby(level=[0, 1]).mean().round(1).to_string(),
+    )
     print(
         "Median signed error of the network, %\n",
         (100 * (ratios.network - 1)).groupby(level=[0, 1]).median().round(1),

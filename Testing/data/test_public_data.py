@@ -1,6 +1,7 @@
 """Against real scans, published reference objects and other tools' numbers."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 import shortpet as sp
 from samples import dicom, files
 from shortpet.imaging.blood_pool import find_in_late_image
+from shortpet.simulate.tissues import Physique, Tissue, draw_blood, draw_responses
 
 AS_SUV = sp.ScanOptions(unit="suv")
 
@@ -162,3 +164,43 @@ def test_blood_pool_liver_and_ki_of_the_real_whole_body(unpacked):
     assert 0.001 < liver.segment.values(ki).mean() < 0.006
     assert 0.0004 < np.median(ki[(pet.voxels > 0.4) & (pet.voxels < 0.7)]) < 0.003
     assert 0.02 < tumour.values(ki).max() < 0.07
+
+
+@pytest.mark.parametrize(
+    ("tissue", "region"),
+    [
+        ("GREY_MATTER", "Gray matter"),
+        ("LIVER", "Liver"),
+        ("LUNG", "Lungs"),
+        ("MUSCLE", "Skeletal muscle"),
+    ],
+)
+def test_simulated_curves_resemble_those_of_people_left_out(data, tissue, region):
+    frames, blood, tacs = (
+        pd.read_csv(data / f"curves/total-body-fdg/{name}.tsv", sep="\t", index_col=0)
+        for name in ("frames", "idif", "tacs")
+    )
+    start, end = frames.start_s.to_numpy(), (frames.start_s + frames.duration_s).to_numpy()
+    bloods, curves = (
+        rows.filter(regex=r"f\d").sort_index().to_numpy()[::3]
+        for rows in (
+            blood.query("segment == 'descending_upper' and voi == 'full_3px'"),
+            tacs[(tacs.region == region) & (tacs.erosion == 1)],
+        )
+    )
+    rng, simulated = np.random.default_rng(0), []
+    for _ in range(100):
+        physique = Physique.draw(rng)
+        arterial = draw_blood(rng, physique)
+        curve = draw_responses(rng, physique)[Tissue[tissue]].curve(arterial)
+        simulated.append([c.mean(start, end) for c in (arterial, replace(arterial, values=curve))])
+
+    def level_and_slope(bloods, curves):
+        level = curves[:, -5:-2].sum(axis=1) / bloods[:, -5:-2].sum(axis=1)
+        return level, curves[:, -3:].sum(axis=1) / curves[:, -7:-4].sum(axis=1)
+
+    level, slope = level_and_slope(*np.swapaxes(simulated, 0, 1))
+    real_level, real_slope = level_and_slope(bloods, curves)
+    assert np.median(level) == pytest.approx(np.median(real_level), rel=0.15)
+    assert np.median(slope) == pytest.approx(np.median(real_slope), abs=0.03)
+    assert 0.8 < np.log(level).std() / np.log(real_level).std() < 2.5

@@ -18,7 +18,14 @@ from shortpet.simulate import anatomy
 from shortpet.simulate.fields import random_field
 from shortpet.simulate.lesions import Lesion, draw_diameter, draw_lesion, random_sites
 from shortpet.simulate.templates import Template, draw_shapes
-from shortpet.simulate.tissues import HOUNSFIELD, Tissue, draw_blood, draw_responses, draw_tumour
+from shortpet.simulate.tissues import (
+    HOUNSFIELD,
+    Physique,
+    Tissue,
+    draw_blood,
+    draw_responses,
+    draw_tumour,
+)
 
 DrawLabels = Callable[[np.random.Generator, list[Array], Array], Array]
 
@@ -39,6 +46,8 @@ _TEXTURE = {
     Tissue.MUSCLE: 1.6,
 }
 _NO_LESIONS = (Tissue.AIR, Tissue.SKIN, Tissue.BLOOD, Tissue.BLADDER)
+_SLAB_DEPTHS_MM = ((20, anatomy.LENGTH_MM), (420, 620), (40, 160))
+"""Anywhere; heart, lungs and liver; the brain."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +92,14 @@ class Patient:
 
     def activity(self, start_s: ArrayLike, end_s: ArrayLike) -> Array:
         """Mean SUV between two times, which may differ from slice to slice."""
-        return self.render(np.array([curve.mean(start_s, end_s) for curve in self.curves]))
+        return self.render(self.means(start_s, end_s))
+
+    def means(self, start_s: ArrayLike, end_s: ArrayLike) -> Array:
+        """Of each response's curve, as `[response, *times]`."""
+        return np.array([curve.mean(start_s, end_s) for curve in self.curves])
 
     def true_ki(self) -> Array:
-        window = REFERENCE_FRAMES.start_s, REFERENCE_FRAMES.end_s
-        frames = np.stack([curve.mean(*window) for curve in self.curves], axis=-1)
+        frames = np.moveaxis(self.means(REFERENCE_FRAMES.start_s, REFERENCE_FRAMES.end_s), 0, -1)
         return self.render(PatlakSolver(self.blood, REFERENCE_FRAMES).solve(frames)[0][0])
 
     def render(self, values: Array) -> Array:
@@ -144,12 +156,13 @@ def draw_patient(
         w * random_field(rng, labels.shape, steps, mm)
         for w, mm in ((0.75, 45), (0.55, 18), (0.35, 8))
     )
+    physique = Physique.draw(rng)
     patient = Patient(
         geometry,
         labels,
         np.exp(strength[labels] * pattern),
-        draw_blood(rng),
-        draw_responses(rng),
+        draw_blood(rng, physique),
+        draw_responses(rng, physique),
         [],
         resolution_mm,
     )
@@ -168,7 +181,7 @@ def draw_slab(
         [np.clip(in_plane * np.exp(rng.normal(-0.1, 0.3)), 1.5, 5.5), *[in_plane] * 2]
     )
     draw_labels: DrawLabels = anatomy.draw_anatomy
-    middle = rng.uniform(20, anatomy.LENGTH_MM) if rng.random() < 0.6 else rng.uniform(400, 640)
+    middle = rng.uniform(*rng.choice(_SLAB_DEPTHS_MM, p=(0.5, 0.35, 0.15)))
     kind = rng.random()
     if kind < 0.15:
         draw_labels = draw_shapes

@@ -1,10 +1,13 @@
 """The tissues of a simulated body, and how each takes up FDG from one person to the next."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from shortpet.core.arrays import Array
 from shortpet.core.input_function import InputFunction
 from shortpet.kinetics.curves import TissueResponse, exponential_input
 from shortpet.kinetics.population import cohort_statistics
@@ -53,39 +56,53 @@ _HOUNSFIELD = {
 }
 HOUNSFIELD = np.array([_HOUNSFIELD.get(tissue, 40) for tissue in Tissue], dtype=np.float32)
 
-# Patients vary more than the healthy volunteers behind the statistics.
-_WIDENING = 1.4
-_RATES = ("uptake", "loss", "free_volume", "exchange", "blood_volume")
+_HAND_SET_FRAME_SCATTER = 0.02
 
 
-def draw_blood(rng: np.random.Generator) -> InputFunction:
+@dataclass(frozen=True)
+class Physique:
+    """What one person's blood and tissues have in common."""
+
+    traits: Array
+    widening: float
+    """Patients vary more than the healthy volunteers behind the statistics."""
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> "Physique":
+        traits = len(cohort_statistics()["blood"]["log_amplitudes"]["shared"][0])
+        return cls(rng.normal(size=traits), rng.uniform(1, 1.6))
+
+    def values(self, rng: np.random.Generator, variation: Mapping[str, ArrayLike]) -> Array:
+        covariance = np.asarray(variation["own"])
+        own = np.linalg.cholesky(covariance) @ rng.normal(size=len(covariance))
+        deviation = np.asarray(variation["shared"]) @ self.traits + own
+        return np.asarray(variation["centre"] + self.widening * deviation)
+
+
+def draw_blood(rng: np.random.Generator, physique: Physique) -> InputFunction:
     """The cohort's spread, plus slow injections and slower or faster clearance."""
     blood = cohort_statistics()["blood"]
-    spread = rng.multivariate_normal(np.zeros(len(blood["rates"])), blood["log_covariance"])
-    amplitudes = blood["amplitudes"] * np.exp(spread + rng.normal(-0.05, 0.13))
+    amplitudes = np.exp(physique.values(rng, blood["log_amplitudes"]) + rng.normal(0, 0.1))
     rates = np.array(blood["rates"])
-    rates[-1] *= np.exp(rng.normal(0, 0.13))
+    rates[-1] *= np.exp(rng.normal(0, 0.2 if rng.random() < 0.2 else 0.04))
     return exponential_input(amplitudes, rates, log_uniform(rng, 4, 90), "simulation")
 
 
-def draw_responses(rng: np.random.Generator) -> list[TissueResponse]:
+def draw_responses(rng: np.random.Generator, physique: Physique) -> list[TissueResponse]:
     """One person's response for each `Tissue`, in its order."""
-    shared = rng.normal()
 
     def vary(spread: float) -> float:
         return float(np.exp(rng.normal(0, spread)))
 
     drawn = {}
     for name, cohort in cohort_statistics()["tissues"].items():
-        uptake_spread = min(_WIDENING * cohort["uptake_spread"], 0.8)
-        typical = TissueResponse(*(cohort[rate] for rate in _RATES))
-        drawn[Tissue[name.upper()]] = replace(
-            typical,
-            uptake=typical.uptake * np.exp(uptake_spread * (0.5 * shared + 0.87 * rng.normal())),
-            loss=typical.loss * vary(0.25),
-            free_volume=typical.free_volume
-            * vary(min(_WIDENING * cohort["free_volume_spread"], 0.6)),
-            exchange=typical.exchange * vary(0.2),
+        log_uptake, free_volume = physique.values(rng, cohort["log_uptake_and_free_volume"])
+        drawn[Tissue[name.upper()]] = TissueResponse(
+            min(np.exp(log_uptake), 0.12),
+            cohort["loss"] * vary(0.2),
+            max(free_volume, 0) * vary(0.09),
+            cohort["exchange"] * vary(0.2),
+            cohort["blood_volume"],
         )
     # Blood glucose competes with FDG, in grey and white matter alike.
     glucose = rng.uniform(0.35, 0.8) if rng.random() < 0.15 else 1.0
@@ -96,20 +113,26 @@ def draw_responses(rng: np.random.Generator) -> list[TissueResponse]:
     drawn[Tissue.VISCERAL_FAT] = replace(
         fat, uptake=fat.uptake * share**1.5, blood_volume=fat.blood_volume * share
     )
-    # The cohort has no curve for these, so their ranges are set by hand.
-    heart = log_uniform(rng, 0.002, 0.012) if rng.random() < 0.6 else log_uniform(rng, 0.012, 0.09)
+    # The cohort's heart includes the cavities, so the wall alone takes up more.
+    heart = drawn[Tissue.MYOCARDIUM]
+    wall_uptake = np.clip(heart.uptake * 3 ** (rng.random() ** 2), 0.001, 0.1)
+    # The cohort has no curve for the rest, so their ranges are set by hand.
     drawn |= {
+        Tissue.MYOCARDIUM: replace(heart, uptake=wall_uptake),
         Tissue.AIR: TissueResponse(0, 0, 0, 1, 0),
         Tissue.BLOOD: TissueResponse(0, 0, 0, 1, 1),
         Tissue.SKIN: TissueResponse(0.002 * vary(0.4), 0.01, 0.15 * vary(0.3), 0.15, 0.02),
         Tissue.FLUID: TissueResponse(0.001 * vary(0.6), 0, 0.05 * vary(0.5), 0.06, 0),
-        Tissue.MYOCARDIUM: TissueResponse(
-            heart, 0.002, 0.4 * vary(0.2), 0.9, rng.uniform(0.2, 0.5)
-        ),
         Tissue.URINE: TissueResponse(0.02 * vary(0.6), 0.02, 2.0 * vary(0.6), 0.15, 0),
         Tissue.BLADDER: TissueResponse(0.11 * vary(0.7), rng.uniform(0, 0.01), 0, 1, 0),
     }
     return [drawn[tissue] for tissue in Tissue]
+
+
+def frame_scatter() -> Array:
+    """For each `Tissue`, how far real frames stray from a smooth curve, as a share of it."""
+    measured = {name: t["frame_scatter"] for name, t in cohort_statistics()["tissues"].items()}
+    return np.array([measured.get(t.name.lower(), _HAND_SET_FRAME_SCATTER) for t in Tissue])
 
 
 def draw_tumour(rng: np.random.Generator) -> TissueResponse:
