@@ -32,6 +32,8 @@ SCANNERS = (
     Scanner(tof_ps=None, iterations=2, subsets=16, angles=144, filter_mm=5),
 )
 NOISE = 0.55
+SEED = 1
+"""Lesions and noise of seed 0 guided the design."""
 TORSO = np.s_[60:230, 24:108, 14:114]
 
 
@@ -76,16 +78,20 @@ def patients(data):
 
 
 def trials(data):
-    rng, groups = np.random.default_rng(0), {}
+    rng, groups = np.random.default_rng(SEED), {}
     for group, pet, ct, count in patients(data):
         for scanner in SCANNERS:
             sick, lesions = with_lesions(pet, rng, count)
-            groups.setdefault((group, "short"), []).append(scanned(sick, ct, lesions, scanner, rng))
+            scan = "short, TOF" if scanner.tof_ps else "short, no TOF"
+            groups.setdefault((group, scan), []).append(scanned(sick, ct, lesions, scanner, rng))
         groups.setdefault((group, "clean"), []).append(Trial(sick, sick.voxels, ct, lesions))
         for resolution_mm, diameters in ((2, (8, 14)), (6, (20, 40))):
             hot, foci = with_lesions(pet, rng, count // 8, (20, 100), diameters, resolution_mm)
-            both = [Trial(hot, hot.voxels, ct, foci), scanned(hot, ct, foci, SCANNERS[0], rng)]
-            groups.setdefault((group, "hot"), []).extend(replace(t, peaks=(10, 200)) for t in both)
+            for scan, trial in (
+                ("hot, clean", Trial(hot, hot.voxels, ct, foci)),
+                ("hot, short", scanned(hot, ct, foci, SCANNERS[0], rng)),
+            ):
+                groups.setdefault((group, scan), []).append(replace(trial, peaks=(10, 200)))
     return groups
 
 
@@ -124,6 +130,18 @@ def best_gaussian(trial):
     return best_smoothed(short.voxels, trial.reference, body_mask(short), short.geometry.spacing)
 
 
+def told_the_shapes(trial):
+    """The reference with each lesion's height fitted to the short scan: what noise alone costs."""
+    image = trial.reference.copy()
+    for lesion in trial.lesions:
+        true, short = trial.reference[lesion.box], trial.short.voxels[lesion.box]
+        around = np.median(true[lesion.share < 0.02])
+        shape = (true - around) * (lesion.share > 0.1)
+        weights = shape / np.maximum(true, 0.3)
+        image[lesion.box] += shape * np.sum(weights * (short - true)) / np.sum(weights * shape)
+    return image
+
+
 def shifted(ct):
     matrix = ct.geometry.ijk_to_ras.copy()
     matrix[:3, 3] += 20 / np.sqrt(3)
@@ -137,10 +155,12 @@ def table(groups, models):
         methods = {"PET only": lambda t: enhance(t.short, None, pet_only).voxels}
         if group[0].ct:
             methods["PET/CT"] = lambda t: enhance(t.short, t.ct, pet_ct).voxels
-        if scan == "short":
+        if scan.startswith("short"):
             if group[0].ct:
                 methods["CT 20 mm off"] = lambda t: enhance(t.short, shifted(t.ct), pet_ct).voxels
-            methods |= {"best Gaussian": best_gaussian, "input": lambda t: t.short.voxels}
+            methods |= {"best Gaussian": best_gaussian, "shapes known": told_the_shapes}
+        if "short" in scan:
+            methods["input"] = lambda t: t.short.voxels
         rows |= {(patient, scan, name): score(group, method) for name, method in methods.items()}
     return pd.DataFrame(rows).T.round(2).to_string()
 

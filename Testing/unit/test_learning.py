@@ -12,6 +12,7 @@ from shortpet.io.bundle import open_model
 from shortpet.learning.enhance.generator import Generator
 from shortpet.learning.ki.network import HighResNet
 from shortpet.learning.networks import without_ct
+from shortpet.learning.optimiser import Soap
 from shortpet.learning.recipes import preset
 from shortpet.learning.training import Run, assign_folds, train
 from shortpet.simulate.cases import sample_case
@@ -46,10 +47,12 @@ def test_group_convolution_keeps_pet_and_ct_apart():
 
 
 def test_a_model_without_its_ct_group_is_one_that_saw_air():
-    grouped, images = open_model(None, "enhance", "enhance-petct"), torch.rand(1, 13, 16, 16)
+    grouped = open_model(None, "enhance", "enhance-petct")
+    channels = 2 * grouped.manifest.inputs["ct"] + 1
+    images = torch.rand(1, channels, 16, 16)
     networks = (
-        Generator(26, **grouped.manifest.architecture),
-        Generator(13, **{**grouped.manifest.architecture, "groups": 1}),
+        Generator(2 * channels, **grouped.manifest.architecture),
+        Generator(channels, **{**grouped.manifest.architecture, "groups": 1}),
     )
     for network, weights in zip(
         networks, (grouped.folds[0], without_ct(grouped.folds[0])), strict=True
@@ -151,6 +154,24 @@ def test_every_patient_is_held_out_once(seed):
     folds = assign_folds(patients, 9, seed)
     assert sorted(name for fold in folds for name in fold) == sorted(patients)
     assert {len(fold) for fold in folds} == {2, 3}
+
+
+def test_soap_solves_a_collinear_regression_that_adam_cannot():
+    torch.manual_seed(0)
+    inputs = torch.randn(200, 1) + 0.01 * torch.randn(200, 6)
+    true = torch.randn(6, 3)
+
+    def distance(kind):
+        weights = torch.zeros(6, 3, requires_grad=True)
+        optimiser = kind([weights], betas=(0.9, 0.99), weight_decay=0)
+        for step in range(300):
+            optimiser.param_groups[0]["lr"] = 0.05 * (1 - step / 300)
+            optimiser.zero_grad()
+            (inputs @ (weights - true)).square().mean().backward()
+            optimiser.step()
+        return (weights - true).norm() / true.norm()
+
+    assert distance(Soap) < 0.01 < 0.3 < distance(torch.optim.Adam)
 
 
 def test_training_resumes_from_its_checkpoint(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from shortpet.core.errors import InputError
 from shortpet.core.options import ScanOptions
 from shortpet.core.progress import Progress, part
 from shortpet.jobs.job import Job, OutputFolder, Stage
+from shortpet.version import __version__
 
 if TYPE_CHECKING:
     from shortpet.io.bundle import ModelBundle
@@ -85,7 +86,7 @@ class TrainingOptions:
         settings = job.settings()
         settings["training"] |= dict.fromkeys(("device", "workers", "scheduler"))
         digest = hashlib.sha256(
-            json.dumps([settings, [case.cells for case in cohort]]).encode()
+            json.dumps([__version__, settings, [case.cells for case in cohort]]).encode()
         ).hexdigest()
         return output.absolute().with_name(f"{output.absolute().name}.checkpoints-{digest[:8]}")
 
@@ -121,16 +122,22 @@ class TrainJob(Job):
         recipe = self.training.adjust(preset(self.task, name))
         if start:
             manifest, architecture = start.manifest, start.manifest.architecture
+            inputs = dict(manifest.inputs)
             if (manifest.training["preset"], recipe.name) == ("compact", "compact-pet"):
                 start, architecture = (
                     replace(start, folds=[*map(without_ct, start.folds)]),
                     {**architecture, "groups": 1},
                 )
-            elif manifest.inputs != recipe.inputs:
+                inputs.pop("ct")
+            elif manifest.training["preset"] != recipe.name and inputs != recipe.inputs:
                 raise InputError(f"{self.start_from}: It has other inputs than preset {name}.")
             schedule = replace(recipe.schedule, fixed_statistics=True)
             recipe = replace(
-                recipe, architecture=architecture, scaling=manifest.scaling, schedule=schedule
+                recipe,
+                architecture=architecture,
+                inputs=inputs,
+                scaling=manifest.scaling,
+                schedule=schedule,
             )
         if not self.cohort and not (recipe.simulated_share and self.training.epochs is None):
             raise InputError("This preset, and --epochs, need a cohort file. Give one.")

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from shortpet.core.arrays import Array
 from shortpet.learning.slices import channel_layout, mirrored
 
-_POOL_VALUES = {"cpu": 2e8}
+_POOL_VALUES = {"cpu": 6e8}
 _GPU_POOL_VALUES = 1.5e9
 
 
@@ -98,7 +98,8 @@ def batches(
         while served + size <= made * slices * min(reuse, 1 + made / 16):
             served += size
             chosen = rng.integers(min(made, len(pool)), size=(size, 1))
-            depth = mirrored(rng.integers(slices, size=(size, 1)) + distance, slices)
+            upwards = rng.choice([-1, 1], size=(size, 1))
+            depth = mirrored(rng.integers(slices, size=(size, 1)) + upwards * distance, slices)
             flat = (chosen * pool.shape[1] + image) * slices + depth
             batch = pool.flatten(0, 2)[torch.from_numpy(flat).to(device, non_blocking=True)]
             flips = [axis for axis in (2, 3) if rng.random() < 0.5]

@@ -11,8 +11,10 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.optim.optimizer import Optimizer
 
 from shortpet.core.progress import Progress
+from shortpet.learning.optimiser import Soap
 from shortpet.learning.recipes import Schedule
 
 _CURVE_POINTS = 50
@@ -52,6 +54,18 @@ def learning_rate(schedule: Schedule, done: float) -> float:
     return warm * (schedule.final_rate + (schedule.rate - schedule.final_rate) * remaining)
 
 
+def _optimiser(objective: Objective, schedule: Schedule) -> Optimizer:
+    parameters, betas = [*objective.parameters()], (schedule.momentum, 0.99)
+    if schedule.optimiser == "soap":
+        return Soap(parameters, betas, schedule.weight_decay)
+    return torch.optim.Adam(
+        parameters,
+        betas=betas,
+        weight_decay=schedule.weight_decay,
+        fused=parameters[0].is_cuda or None,
+    )
+
+
 def fit(
     objective: Objective,
     batches_from: Callable[[int], Iterator[Tensor]],
@@ -60,13 +74,7 @@ def fit(
     progress: Progress,
 ) -> History:
     """Train until the schedule's steps or minutes are used up, resuming from any `checkpoint`."""
-    on_gpu = next(objective.parameters()).is_cuda
-    optimiser = torch.optim.Adam(
-        objective.parameters(),
-        betas=(schedule.momentum, 0.99),
-        weight_decay=schedule.weight_decay,
-        fused=on_gpu or None,
-    )
+    optimiser = _optimiser(objective, schedule)
     history = (
         _resume(checkpoint, objective, optimiser) if checkpoint.exists() else History(0, 0, [])
     )
@@ -99,7 +107,7 @@ def fit(
     return history
 
 
-def _save(path: Path, objective: Objective, optimiser: torch.optim.Adam, history: History) -> None:
+def _save(path: Path, objective: Objective, optimiser: Optimizer, history: History) -> None:
     tensors = {f"model/{name}": value for name, value in objective.state_dict().items()}
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": value for name, value in state.items()}
@@ -109,7 +117,7 @@ def _save(path: Path, objective: Objective, optimiser: torch.optim.Adam, history
     partial.replace(path)
 
 
-def _resume(path: Path, objective: Objective, optimiser: torch.optim.Adam) -> History:
+def _resume(path: Path, objective: Objective, optimiser: Optimizer) -> History:
     groups: dict[str, dict[str, Tensor]] = {}
     with safetensors.safe_open(path, "pt") as stored:
         for key in stored.keys():  # noqa: SIM118
@@ -121,6 +129,6 @@ def _resume(path: Path, objective: Objective, optimiser: torch.optim.Adam) -> Hi
     optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
     for parameter, moments in optimiser.state.items():
         # The fused optimiser needs its moments laid out in memory as their parameter is.
-        for name in ("exp_avg", "exp_avg_sq"):
+        for name in moments.keys() & {"exp_avg", "exp_avg_sq"}:
             moments[name] = torch.empty_like(parameter).copy_(moments[name])
     return history

@@ -21,6 +21,7 @@ class Schedule:
     """Training ends at the first of these three, and the rate decays towards that."""
     final_rate: float = 0.0
     decay: Literal["cosine", "second-half"] = "cosine"
+    optimiser: Literal["adam", "soap"] = "adam"
     momentum: float = 0.9
     weight_decay: float = 0.0
     max_gradient: float = 1e9
@@ -59,7 +60,19 @@ class Recipe:
         return replace(self, architecture={**self.architecture, "widths": scaled})
 
 
-_PET_INPUTS = {"pet": 3, **dict.fromkeys((*SMOOTHED_MM, "noise", "pixel_size", "slice_size"), 0)}
+_PET_CUES = (*SMOOTHED_MM, "noise", "coarse_noise", "contrast", "pixel_size", "slice_size")
+_PET_INPUTS = {"pet": 3, **dict.fromkeys(_PET_CUES, 0)}
+_COMPACT_SCHEDULE = Schedule(
+    batch=24,
+    rate=1e-3,
+    steps=50_000,
+    decay="second-half",
+    optimiser="soap",
+    momentum=0.95,
+    # Without norm layers, weights that drift upwards switch whole filters off.
+    weight_decay=0.15,
+    max_gradient=1.0,
+)
 _COMPACT_ENHANCER = Recipe(
     name="compact",
     task="enhance",
@@ -72,15 +85,16 @@ _COMPACT_ENHANCER = Recipe(
         "max_width": 64,
         "residual": True,
         "blend": [3, 7, 8, 9],
+        "wide_stem": True,
     },
-    # The two groups must be of one size: 13 channels each.
-    inputs={**_PET_INPUTS, "ct": 6},
+    # The two groups must be of one size: 15 channels each.
+    inputs={**_PET_INPUTS, "ct": 7},
     scaling={"suv_asinh": 1.0},
-    schedule=Schedule(batch=64, rate=2e-3, steps=80_000, max_gradient=1.0),
+    schedule=_COMPACT_SCHEDULE,
     patch=64,
-    simulated_share=0.65,
+    simulated_share=0.55,
     augment=True,
-    reuse=5,
+    reuse=8,
 )
 _M1 = Recipe(
     name="m1",
@@ -96,13 +110,14 @@ _M1 = Recipe(
 _COMPACT_KI = Recipe(
     name="compact",
     task="ki",
-    architecture={"widths": [16, 16, 32], "outputs": 6},
+    architecture={"widths": [16, 16, 32], "outputs": 6, "batch_norm": False},
     inputs=INPUTS,
-    schedule=Schedule(batch=32, rate=2e-3, steps=40_000, max_gradient=0.5),
-    patch=96,
+    schedule=replace(_COMPACT_SCHEDULE, batch=12, max_gradient=0.5),
+    patch=80,
     simulated_share=0.5,
     augment=True,
-    reuse=4,
+    # A slab holds one draw of each tissue's kinetics, so many slabs teach more than many slices.
+    reuse=0.5,
 )
 
 _PAPER_KI = [

@@ -92,7 +92,7 @@ def _finite(settings: Mapping[str, object]) -> dict[str, object]:
 def _objective(recipe: Recipe, network: nn.Module) -> Objective:
     middle = next(iter(recipe.inputs.values()))
     if recipe.task == "ki":
-        return RelativeError(network) if recipe.augment else SquaredError(network)
+        return RelativeError(network, recipe.inputs) if recipe.augment else SquaredError(network)
     if recipe.augment:
         return WeightedError(network, middle)
     channels = len(channel_layout(recipe.inputs)[0])

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from shortpet.core.arrays import Array
+from shortpet.core.arrays import Array, bounding_box, grown
 from shortpet.imaging.smoothing import smooth
 from shortpet.learning.cache import CachedCase
 from shortpet.learning.ct import AIR_HU
@@ -27,7 +27,7 @@ _BODY_SUV = 0.2
 _CLINICAL_NOISE = 0.13
 """A scan this clean is left as it is."""
 _LESION_WEIGHT = 5.0
-_RELATIVE_ABOVE_SUV = 7.0
+_RELATIVE_ABOVE_SUV = 10.0
 _PAPER_NOISE = (0.5, 0.65)
 
 
@@ -61,7 +61,10 @@ class EnhanceExamples:
             start_s = 60 * rng.uniform(40, 100)
             suv = patient.activity(start_s, start_s + 60) * np.float32(np.exp(rng.normal(0, 0.15)))
             if np.mean(suv > _BODY_SUV) > 0.04:
-                return Slab(suv, patient.ct(rng), patient.geometry.spacing, np.zeros_like(suv))
+                # Air costs as much to reconstruct as tissue.
+                box = grown(bounding_box(suv > _BODY_SUV), (_SLICES, 6, 6), suv.shape)
+                suv, ct = suv[box], patient.ct(rng)[box]
+                return Slab(suv, ct, patient.geometry.spacing, np.zeros_like(suv))
 
     def _measured(self, rng: np.random.Generator) -> Slab:
         case = self.cases[int(rng.integers(len(self.cases)))]
@@ -89,7 +92,7 @@ class EnhanceExamples:
             shift = direction / np.linalg.norm(direction) * 24 * rng.random() / drawn.spacing
             for axis, size in enumerate(ct.shape):
                 ct = ct.take(mirrored(np.arange(size) + round(shift[axis]), size), axis)
-        if self.recipe.augment and rng.random() < 0.15:
+        if self.recipe.augment and rng.random() < 0.25:
             # A CT may not reach every part of the PET.
             ct = np.full_like(ct, AIR_HU)
         # The weight depends on the short scan, not on the target: that keeps the result unbiased.
@@ -102,7 +105,7 @@ class EnhanceExamples:
         }
         stack = [*(images[name] for name in self.recipe.inputs), scale_pet(full, scaling), weight]
         body = full > _BODY_SUV
-        blocks = int(np.clip(round(2 * body.any(axis=0).sum() / self.recipe.patch**2), 1, 3))
+        blocks = int(np.clip(round(2 * body.any(axis=0).sum() / self.recipe.patch**2), 1, 4))
         return cut_blocks(rng, stack, body, self.recipe.patch, blocks)
 
     def _pair(

@@ -28,6 +28,7 @@ class Generator(nn.Module):
     neither instance norm nor tanh, which hide or squash SUV, and keeps detail through skips.
     With `blend`, the channels of the slice as it is and smoothed, it also chooses their mixture
     in each voxel, so that leaving a clean scan alone and smoothing a noisy one are both easy.
+    `wide_stem` doubles the first filters, of which groups leave the PET only half.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Generator(nn.Module):
         max_width: int = 1024,
         residual: bool = False,
         blend: Sequence[int] = (),
+        wide_stem: bool = False,
     ) -> None:
         super().__init__()
         self.residual, self.blend = residual, list(blend)
@@ -51,13 +53,14 @@ class Generator(nn.Module):
         self.coarse_down = nn.ModuleList(self._layer(a, b, stride=2) for a, b in pairwise(widths))
         self.coarse_blocks = self._blocks(widths[-1], coarse_blocks)
         self.coarse_up = nn.ModuleList(self._up(a, b) for a, b in pairwise(widths[::-1]))
-        self.fine_stem = self._layer(channels, width, outer, groups=groups)
+        stem_width, inner = (2 * width, 1) if wide_stem else (width, outer)
+        self.fine_stem = self._layer(channels, stem_width, outer, groups=groups)
         self.fine_down = self._layer(width, widths[0], stride=2)
         self.fine_blocks = self._blocks(widths[0], fine_blocks)
         self.fine_up = self._up(widths[0], width)
-        last = self._convolution(width, 1 + len(blend), outer)
+        last = self._convolution(width, 1 + len(blend), inner)
         if residual:
-            self.fine_stem.extend(self._layer(width, width))
+            self.fine_stem.extend(self._layer(stem_width, width, inner))
             self.head = nn.Sequential(*self._layer(width, width), last)
             for parameter in last.parameters():
                 nn.init.zeros_(parameter)

@@ -12,10 +12,14 @@ from shortpet.learning.loop import Objective, mixed_precision
 _FEATURE_MATCHING_WEIGHT = 10.0
 _DISCRIMINATORS = 3
 _PEAK_WEIGHT = 0.3
+_FALSE_SPOT_WEIGHT = 3.0
 
 
 class WeightedError(Objective):
-    """Squared error in SUV itself, whose minimum is unbiased, and in its local maxima."""
+    """Squared error in SUV itself, whose minimum is unbiased, and in its local maxima.
+
+    Uptake that would be read as a spot where there is none costs extra.
+    """
 
     def __init__(self, network: nn.Module, middle: int) -> None:
         """`middle` is the channel of the slice to restore."""
@@ -29,8 +33,11 @@ class WeightedError(Objective):
         restored = (inputs[:, self.middle] + correction.float()).clamp(-8, 8)
         pair = torch.stack([restored, target], dim=1).sinh()
         # Squared error alone blurs a peak whose place is uncertain, and so lowers SUVmax.
-        errors = [images.diff(dim=1)[:, 0] ** 2 for images in (pair, max_pool2d(pair, 3, 1, 1))]
-        loss = (weight * (errors[0] + _PEAK_WEIGHT * errors[1])).mean()
+        peaks = max_pool2d(pair, 3, 1, 1)
+        voxel_error, peak_error = (images.diff(dim=1)[:, 0] ** 2 for images in (pair, peaks))
+        false_spots = (pair[:, 0] - (1.5 * peaks[:, 1]).clamp(min=2.5)).relu() ** 2
+        error = voxel_error + _PEAK_WEIGHT * peak_error + _FALSE_SPOT_WEIGHT * false_spots
+        loss = (weight * error).mean()
         loss.backward()  # type: ignore[no-untyped-call]
         return loss
 

@@ -46,10 +46,23 @@ def pet_inputs(
     grain = np.abs(suv - smoothed["pet_6mm"]) / np.sqrt(np.maximum(smoothed["pet_10mm"], 0) + 0.1)
     # Four bright voxels are a lesion on a coarse grid and noise on a fine one.
     thickness, *in_plane = np.log(np.divide(spacing, 3), dtype=np.float32)
-    return {
-        **images,
+    images |= {
         **{name: scale_pet(image, scaling) for name, image in smoothed.items()},
         "noise": np.arcsinh(12 * smooth(np.minimum(grain, 1), spacing, 45)) - 1,
         "pixel_size": 2 * np.asarray(np.mean(in_plane)),
         "slice_size": 2 * np.asarray(thickness),
+    }
+    if "contrast" in wanted:
+        images |= _lesion_cues(smoothed["pet_10mm"], smoothed["pet_18mm"], spacing)
+    return images
+
+
+def _lesion_cues(sharper: Array, broader: Array, spacing: ArrayLike) -> dict[str, Array]:
+    """The noise at the size of a small lesion, and how far each spot stands out from it."""
+    background = smooth(broader, spacing, 26)
+    spread = np.sqrt(np.maximum(background, 0) + 0.1)
+    blotches = smooth(np.minimum(np.abs(sharper - broader) / spread, 0.4), spacing, 55)
+    return {
+        "coarse_noise": np.arcsinh(30 * blotches) - 1,
+        "contrast": np.arcsinh((sharper - background) / (spread * (3 * blotches + 0.05))),
     }

@@ -18,11 +18,13 @@ from shortpet.simulate.fields import log_uniform
 from shortpet.simulate.noise import add_image_noise
 from shortpet.simulate.patient import Patient, draw_slab
 from shortpet.simulate.templates import Template
-from shortpet.simulate.tissues import Tissue
+from shortpet.simulate.tissues import Tissue, frame_scatter
 
-_SLICES = 20
+_SLICES = 18
+_LESION_SCATTER = 0.01
 _IMPORTANCE = {
-    Tissue.MYOCARDIUM: 5,
+    Tissue.MYOCARDIUM: 9,
+    Tissue.BLOOD: 1.5,
     Tissue.LUNG: 4,
     Tissue.LIVER: 3,
     Tissue.GREY_MATTER: 3,
@@ -52,6 +54,14 @@ def _moved(rng: np.random.Generator, frame: Array, spacing: Array, size_mm: floa
     for axis, shift in enumerate(np.clip(rng.normal(0, size_mm, 3) / spacing, -0.7, 0.7)):
         frame = frame + np.float32(shift) * np.gradient(frame, axis=axis)
     return np.maximum(frame, 0)
+
+
+def _scattered(rng: np.random.Generator, means: Array) -> Array:
+    """Real frames stray from smooth curves; a network that never saw so trusts slopes too far."""
+    scatter = np.pad(
+        frame_scatter(), (0, len(means) - len(Tissue)), constant_values=_LESION_SCATTER
+    )
+    return np.asarray(means * (1 + rng.uniform(0, 1.4) * rng.normal(0, scatter, means.T.shape).T))
 
 
 def _importance(patient: Patient) -> Array:
@@ -96,18 +106,17 @@ class KiExamples:
         motion_mm = rng.uniform(0, 1) if rng.random() < 0.4 else 0.0
         air_noise = np.float32(0.15 * noise * rng.random() * (rng.random() < 0.15))
         frames = []
-        for start, duration in zip(starts, durations, strict=True):
-            frame = patient.activity(start, start + duration)
+        window = starts, starts + durations
+        values = _scattered(rng, patient.means(*window))
+        for responses, duration in zip(values.T, durations, strict=True):
+            frame = patient.render(responses)
             if motion_mm:
                 frame = _moved(rng, frame, spacing, motion_mm)
             level = float(noise * np.sqrt(durations[0] / duration))
             frame = add_image_noise(rng, frame, level, grain, power, skew)
             frames.append(frame + air_noise * rng.standard_normal(frame.shape, dtype=np.float32))
-        window = starts, starts + durations
-        true_level = (
-            patient.blood.mean(*window) @ durations / (population_input().mean(*window) @ durations)
-        )
-        measured = true_level * np.exp(rng.normal(0, rng.uniform(0.005, 0.05)))
+        seen = values[Tissue.BLOOD] @ durations / (population_input().mean(*window) @ durations)
+        measured = seen * np.exp(rng.normal(0, log_uniform(rng, 0.004, 0.04)))
         study = LateStudy(
             np.array(frames),
             Timing.single_bed(starts, durations, len(frames[0])),

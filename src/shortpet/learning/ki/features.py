@@ -21,6 +21,9 @@ INPUTS = {
     "uptake_rate": 2,
     "smooth_uptake_rate": 0,
     "uptake_rate_6mm": 0,
+    "over_blood_6mm": 0,
+    "over_blood_12mm": 0,
+    "over_blood_24mm": 0,
     "patlak_of_alike": 0,
     "patlak_24mm": 0,
     "noise": 0,
@@ -103,6 +106,8 @@ def features(study: LateStudy) -> dict[str, Array]:
         around = np.maximum(smooth(uptake, study.spacing, width), 0)
         nearby_trend = smooth(trend, study.spacing, width)
         images[f"trend_{width}mm"] = np.arcsinh(2 * nearby_trend / (around + 0.1))
+        # Blood, heart wall and liver lie within 20% of each other, and differ wholly in Ki.
+        images[f"over_blood_{width}mm"] = np.arcsinh(around * per_slice(5 / mean(blood)) - 5)
         if width == 6:
             shade = (5 * np.log1p(np.minimum(around, 40) / 0.1)).astype(np.int32)
             alike = ratio_among_alike(trend, np.maximum(uptake, 0) + 0.02, shade, study.spacing, 42)

@@ -1,22 +1,16 @@
 """What the Ki network is trained to do."""
 
+from collections.abc import Mapping
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, mse_loss, smooth_l1_loss
 
-from shortpet.learning.ki.features import BOUND_OFFSET, INPUTS, MIXED, error_scale, mixed
+from shortpet.learning.ki.features import BOUND_OFFSET, MIXED, error_scale, mixed
 from shortpet.learning.loop import Objective, mixed_precision
 from shortpet.learning.slices import channel_layout
 
-_CHANNELS = dict(
-    zip(
-        INPUTS,
-        (n for n, distance in enumerate(channel_layout(INPUTS)[1]) if not distance),
-        strict=True,
-    )
-)
 COVERAGE = 0.95
 """The share of voxels whose error the last output is trained to bound."""
 
@@ -42,8 +36,15 @@ class SquaredError(Objective):
 class RelativeError(SquaredError):
     """Error against local uptake, in voxels and in small regions, and a bound on it."""
 
+    def __init__(self, network: nn.Module, inputs: Mapping[str, int]) -> None:
+        super().__init__(network)
+        middles = (n for n, distance in enumerate(channel_layout(inputs)[1]) if not distance)
+        self.channels = dict(zip(inputs, middles, strict=True))
+
     def loss(self, output: Tensor, batch: Tensor) -> Tensor:
-        planes = {name: batch[:, _CHANNELS[name]].sinh() for name in (*MIXED, "smooth_uptake_rate")}
+        planes = {
+            name: batch[:, self.channels[name]].sinh() for name in (*MIXED, "smooth_uptake_rate")
+        }
         target, importance = batch[:, -2], batch[:, -1]
         predicted = mixed(output.unbind(dim=1), [planes[name] for name in MIXED])
         error = (predicted - target.sinh()) / error_scale(planes["smooth_uptake_rate"])
@@ -51,6 +52,6 @@ class RelativeError(SquaredError):
         excess = (error.detach().abs() + 1e-3).log() - (output[:, -1] - BOUND_OFFSET)
         bound = torch.maximum(COVERAGE * excess, (COVERAGE - 1) * excess)
         regional = avg_pool2d(error * importance, 8)
-        voxels = smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=0.25)
+        voxels = smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=0.12)
         regions = smooth_l1_loss(regional, torch.zeros_like(regional), beta=0.05)
         return (importance * (voxels + 0.015 * bound)).mean() + regions
