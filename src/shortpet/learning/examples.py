@@ -18,7 +18,11 @@ _GPU_POOL_VALUES = 1.5e9
 
 
 class Source(Protocol):
-    """Makes blocks `[block, image, slice, row, column]`: the inputs, the target and its weight."""
+    """Makes blocks `[block, image, slice, row, column]`: the inputs, then the `answers`."""
+
+    @property
+    def answers(self) -> Sequence[str]:
+        """The images that only the loss sees."""
 
     def draw(self, rng: np.random.Generator) -> Any:
         """The part that needs no graphics card, and may run in another process."""
@@ -69,7 +73,7 @@ def batches(
     device: torch.device,
     workers: int,
 ) -> Iterator[Tensor]:
-    """Endless `[example, channel, row, column]`; the last two channels are target and weight.
+    """Endless `[example, channel, row, column]`; the last channels are the source's answers.
 
     Making an example costs more than learning from it, so each is drawn about `reuse` times.
     """
@@ -82,7 +86,7 @@ def batches(
         collate_fn=_unchanged,
         worker_init_fn=_use_one_thread,
     )
-    image, distance = map(np.array, channel_layout({**inputs, "target": 0, "weight": 0}))
+    image, distance = map(np.array, channel_layout({**inputs, **dict.fromkeys(source.answers, 0)}))
     pool, made, served = torch.empty(0), 0, 0
     for drawn in draws:
         for block in torch.from_numpy(source.finish(drawn, rng, device)).to(

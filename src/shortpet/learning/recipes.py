@@ -94,7 +94,7 @@ _COMPACT_ENHANCER = Recipe(
     patch=64,
     simulated_share=0.55,
     augment=True,
-    reuse=8,
+    reuse=6,
 )
 _M1 = Recipe(
     name="m1",

@@ -26,7 +26,6 @@ _SLICES = 32
 _BODY_SUV = 0.2
 _CLINICAL_NOISE = 0.13
 """A scan this clean is left as it is."""
-_LESION_WEIGHT = 5.0
 _RELATIVE_ABOVE_SUV = 10.0
 _PAPER_NOISE = (0.5, 0.65)
 
@@ -47,6 +46,7 @@ class EnhanceExamples:
     recipe: Recipe
     cases: Sequence[CachedCase]
     templates: Sequence[Template]
+    answers = ("lesions", "target", "weight")
 
     def draw(self, rng: np.random.Generator) -> Slab:
         simulated = not self.cases or rng.random() < self.recipe.simulated_share
@@ -97,13 +97,18 @@ class EnhanceExamples:
             ct = np.full_like(ct, AIR_HU)
         # The weight depends on the short scan, not on the target: that keeps the result unbiased.
         heat = smooth(short, drawn.spacing, 8) / _RELATIVE_ABOVE_SUV
-        weight = (1 + _LESION_WEIGHT * drawn.lesions) / (1 + heat**2) / (noise + 0.2)
+        weight = 1 / (1 + heat**2) / (noise + 0.2)
         scaling = self.recipe.scaling
         images = {
             **pet_inputs(short, drawn.spacing, self.recipe.inputs, scaling),
             "ct": scale_ct(ct, scaling),
         }
-        stack = [*(images[name] for name in self.recipe.inputs), scale_pet(full, scaling), weight]
+        stack = [
+            *(images[name] for name in self.recipe.inputs),
+            drawn.lesions,
+            scale_pet(full, scaling),
+            weight,
+        ]
         body = full > _BODY_SUV
         blocks = int(np.clip(round(2 * body.any(axis=0).sum() / self.recipe.patch**2), 1, 4))
         return cut_blocks(rng, stack, body, self.recipe.patch, blocks)

@@ -11,12 +11,31 @@ from shortpet.learning.loop import Objective, mixed_precision
 
 _FEATURE_MATCHING_WEIGHT = 10.0
 _DISCRIMINATORS = 3
-_PEAK_WEIGHT = 0.3
-_FALSE_SPOT_WEIGHT = 3.0
+_LESION_WEIGHT = 3.0
+_FALSE_SPOT_WEIGHT = 10.0
+_OVERSHOOT_WEIGHT = 15.0
+_SUV_MAX_WEIGHT = 160.0
+"""One voxel of a lesion carries it, where all of them carry the other weights."""
+
+
+def _error(restored: Tensor, true: Tensor, lesions: Tensor) -> Tensor:
+    nearby_maximum = max_pool2d(true, 3, 1, 1)
+    true_maximum = max_pool2d(nearby_maximum, 3, 1, 1)
+    false_spots = (restored - (1.5 * nearby_maximum).clamp(min=2.5)).relu() ** 2
+    voxels = (restored - true) ** 2 + _FALSE_SPOT_WEIGHT * false_spots
+    # Squared error alone blurs a small lesion's peak, and leaves noise on a large one's plateau.
+    summits = ((true >= true_maximum) & (lesions > 0.1)) * lesions.clamp(min=0.6)
+    suv_max = summits * (max_pool2d(restored, 5, 1, 2) - true).abs()
+    overshoot = (lesions > 0) * (restored - true_maximum).relu() ** 2
+    return (
+        (1 + _LESION_WEIGHT * lesions) * voxels
+        + _SUV_MAX_WEIGHT * suv_max
+        + _OVERSHOOT_WEIGHT * overshoot
+    )
 
 
 class WeightedError(Objective):
-    """Squared error in SUV itself, whose minimum is unbiased, and in its local maxima.
+    """Squared error in SUV itself, whose minimum is unbiased, and the error of each SUVmax.
 
     Uptake that would be read as a spot where there is none costs extra.
     """
@@ -27,17 +46,11 @@ class WeightedError(Objective):
         self.network, self.middle = network, middle
 
     def descend(self, batch: Tensor) -> Tensor:
-        inputs, target, weight = batch[:, :-2], batch[:, -2], batch[:, -1]
+        inputs, (lesions, target, weight) = batch[:, :-3], batch[:, -3:].unbind(dim=1)
         with mixed_precision(batch):
             correction = self.network(inputs)[:, 0]
         restored = (inputs[:, self.middle] + correction.float()).clamp(-8, 8)
-        pair = torch.stack([restored, target], dim=1).sinh()
-        # Squared error alone blurs a peak whose place is uncertain, and so lowers SUVmax.
-        peaks = max_pool2d(pair, 3, 1, 1)
-        voxel_error, peak_error = (images.diff(dim=1)[:, 0] ** 2 for images in (pair, peaks))
-        false_spots = (pair[:, 0] - (1.5 * peaks[:, 1]).clamp(min=2.5)).relu() ** 2
-        error = voxel_error + _PEAK_WEIGHT * peak_error + _FALSE_SPOT_WEIGHT * false_spots
-        loss = (weight * error).mean()
+        loss = (weight * _error(restored.sinh(), target.sinh(), lesions)).mean()
         loss.backward()  # type: ignore[no-untyped-call]
         return loss
 
@@ -75,7 +88,7 @@ class Adversarial(Objective):
         )
 
     def descend(self, batch: Tensor) -> Tensor:
-        inputs, target = batch[:, :-2], batch[:, -2:-1]
+        inputs, target = batch[:, :-3], batch[:, -2:-1]
         generator_loss = discriminator_loss = batch.new_zeros(())
         with mixed_precision(batch):
             made = self.network(inputs).float()

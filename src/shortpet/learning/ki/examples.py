@@ -79,6 +79,7 @@ class KiExamples:
     recipe: Recipe
     cases: Sequence[CachedCase]
     templates: Sequence[Template]
+    answers = ("target", "weight")
 
     def draw(self, rng: np.random.Generator) -> Array:
         simulated = not self.cases or rng.random() < self.recipe.simulated_share
