@@ -147,3 +147,9 @@ def test_help_and_the_plain_commands_load_nothing_heavy(refused):
         "assert not {'torch', 'matplotlib'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_training_that_diverges_says_so_and_writes_no_model(shortpet):
+    line = "train ki --steps 12 --batch-size 2 --patch 16 --learning-rate 1e6 -o model"
+    assert "Lower --learning-rate" in shortpet(line, status=2)
+    assert not Path("model").exists()

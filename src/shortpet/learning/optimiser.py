@@ -60,7 +60,7 @@ def _renew_axes(state: dict[str, Any]) -> None:
     for side in _SIDES:
         covariance, old = state[f"{side}_covariance"], state[side]
         # The ridge keeps the solver converging where a filter has had no gradient.
-        scaled = covariance / (covariance.trace() + 1e-30)
+        scaled = (covariance / (covariance.trace() + 1e-30)).nan_to_num_()
         scaled.diagonal().add_(1e-7)
         state[side] = torch.linalg.eigh(scaled).eigenvectors
         turns.append(state[side].T @ old)
