@@ -12,9 +12,9 @@ from shortpet.learning.loop import Objective, mixed_precision
 _FEATURE_MATCHING_WEIGHT = 10.0
 _DISCRIMINATORS = 3
 _LESION_WEIGHT = 3.0
-_FALSE_SPOT_WEIGHT = 10.0
-_OVERSHOOT_WEIGHT = 15.0
-_SUV_MAX_WEIGHT = 160.0
+_FALSE_SPOT_WEIGHT = 40.0
+_OVERSHOOT_WEIGHT = 12.0
+_SUV_MAX_WEIGHT = 110.0
 """One voxel of a lesion carries it, where all of them carry the other weights."""
 
 
