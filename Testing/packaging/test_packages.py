@@ -48,6 +48,7 @@ def test_the_demo_runs_from_the_wheel(tmp_path):
     errors = regions.loc[["Grey matter", "Lesion 1"], ["patlak_error", "predicted_error"]].abs()
     assert errors.patlak_error.max() < 5
     assert errors.predicted_error.max() < 20
+    assert errors.predicted_error["Grey matter"] < 10
     assert (files.rows(tmp_path / "demo/lesions.csv").status[:3] == "detected").all()
 
 

@@ -90,7 +90,7 @@ def test_the_shipped_enhancers_beat_the_best_gaussian(case, scans, with_ct):
     ours, theirs = (
         np.mean((image - clean.voxels)[body] ** 2) for image in (enhanced.voxels, gaussian)
     )
-    assert 10 * np.log10(theirs / ours) > 0.7
+    assert 10 * np.log10(theirs / ours) > 1
     assert enhanced.voxels[body].mean() == pytest.approx(clean.voxels[body].mean(), rel=0.03)
 
 
@@ -98,6 +98,13 @@ def test_a_very_hot_focus_in_a_clean_scan_is_kept(case):
     static = case.static(noise=0.05)
     static.voxels[30:33, 30:33, 30:33] = 100
     assert sp.enhance(static).voxels[30:33, 30:33, 30:33].mean() == pytest.approx(100, rel=0.05)
+
+
+def test_a_very_hot_focus_in_a_short_scan_keeps_its_mean(scans):
+    voxels, focus = scans[0].voxels.copy(), np.s_[30:32, 30:33, 30:33]
+    voxels[focus] += 40
+    enhanced = sp.enhance(replace(scans[0], voxels=voxels)).voxels
+    assert enhanced[focus].mean() == pytest.approx(voxels[focus].mean(), rel=0.05)
 
 
 def test_the_storage_order_does_not_matter(scans):

@@ -89,7 +89,7 @@ _COMPACT_ENHANCER = Recipe(
     },
     # The two groups must be of one size: 15 channels each.
     inputs={**_PET_INPUTS, "ct": 7},
-    scaling={"suv_asinh": 1.0},
+    scaling={"suv_asinh": 1.0, "hot_suv": 8.0},
     schedule=_COMPACT_SCHEDULE,
     patch=64,
     simulated_share=0.55,

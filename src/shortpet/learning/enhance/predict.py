@@ -13,13 +13,14 @@ from shortpet.core.progress import Progress, silent
 from shortpet.core.volume import Volume
 from shortpet.imaging.body import require_body
 from shortpet.imaging.orientation import AxialView
-from shortpet.imaging.smoothing import finite
+from shortpet.imaging.smoothing import finite, smooth
 from shortpet.imaging.suv import to_suv
 from shortpet.io.bundle import Manifest, Model, open_model
 from shortpet.learning.ct import ct_on
 from shortpet.learning.devices import choose_device
 from shortpet.learning.domain import admit
 from shortpet.learning.enhance.scaling import (
+    SMOOTHED_MM,
     pet_inputs,
     restored_suv,
     scale_ct,
@@ -64,11 +65,23 @@ def enhance(
         cropped = Volume(restored[box], pet.geometry.cropped(box), suv.unit, suv.scan)
         images["ct"] = scale_ct(view.apply(ct_on(ct, cropped, body[box])), scaling)
     output, covered = _run(folds, manifest, images, view.apply(body[box]), progress)
-    values = np.maximum(restored_suv(output, images["pet"], scaling), 0)
+    values = restored_suv(output, images["pet"], scaling)
+    if "hot_suv" in scaling:
+        values += _hot_shortfall(values, images["pet_6mm"], view.spacing, scaling)
+    np.maximum(values, 0, out=values)
     np.copyto(
         restored[box], view.undo(values), where=view.undo(covered) & np.isfinite(restored[box])
     )
     return replace(suv, voxels=restored, scan=scan)
+
+
+def _hot_shortfall(
+    restored: Array, scaled_6mm: Array, spacing: Sequence[float], scaling: Mapping[str, float]
+) -> Array:
+    """A hot focus has counts enough for its own local mean, which beats the network's."""
+    measured = np.sinh(scaled_6mm) * scaling["suv_asinh"]
+    share = np.clip(measured / scaling["hot_suv"] - 1, 0, 1)
+    return np.asarray(share * (measured - smooth(restored, spacing, SMOOTHED_MM["pet_6mm"])))
 
 
 def _run(
