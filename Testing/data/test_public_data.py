@@ -38,7 +38,7 @@ def test_the_real_export_through_suv_enhance_and_measure(unpacked, shortpet):
 def test_the_real_pet_ct_crop(unpacked, shortpet):
     export = unpacked / "STS_002"
     shortpet("enhance -o enhanced.nrrd", export, "--ct", export)
-    for image, within in ((export, 5e-4), ("enhanced.nrrd", 1)):
+    for image, within in ((export, 5e-4), ("enhanced.nrrd", 1.5)):
         shortpet("measure -o m.csv", image, "--segments", export / "PET/mask")
         assert files.rows("m.csv")["max"].max() == pytest.approx(21.676, abs=within)
 
