@@ -1,4 +1,4 @@
-"""How much of Ki three frames at 45-60 min can tell at best.
+"""How well three frames at 45-60 min give Ki without an image in between.
 
     python tools/ki_error_floor.py DATA
 

@@ -21,6 +21,7 @@ from shortpet.learning.devices import choose_device
 from shortpet.learning.domain import admit
 from shortpet.learning.enhance.scaling import (
     SMOOTHED_MM,
+    from_asinh,
     pet_inputs,
     restored_suv,
     scale_ct,
@@ -79,7 +80,7 @@ def _hot_shortfall(
     restored: Array, scaled_6mm: Array, spacing: Sequence[float], scaling: Mapping[str, float]
 ) -> Array:
     """A hot focus has counts enough for its own local mean, which beats the network's."""
-    measured = np.sinh(scaled_6mm) * scaling["suv_asinh"]
+    measured = from_asinh(scaled_6mm, scaling)
     share = np.clip(measured / scaling["hot_suv"] - 1, 0, 1)
     return np.asarray(share * (measured - smooth(restored, spacing, SMOOTHED_MM["pet_6mm"])))
 

@@ -28,7 +28,11 @@ def scale_ct(hounsfield: Array, scaling: Mapping[str, float]) -> Array:
 def restored_suv(output: Array, scaled_pet: Array, scaling: Mapping[str, float]) -> Array:
     if "suv_max" in scaling:
         return np.asarray((output + 1) * (scaling["suv_max"] / 2))
-    return np.asarray(np.sinh(scaled_pet + output) * scaling["suv_asinh"])
+    return from_asinh(scaled_pet + output, scaling)
+
+
+def from_asinh(scaled_pet: Array, scaling: Mapping[str, float]) -> Array:
+    return np.asarray(np.sinh(scaled_pet) * scaling["suv_asinh"])
 
 
 SMOOTHED_MM = {"pet_6mm": 6, "pet_10mm": 10, "pet_18mm": 18}
