@@ -10,7 +10,7 @@ import pytest
 import shortpet as sp
 from samples import dicom, files
 from shortpet.imaging.blood_pool import find_in_late_image
-from shortpet.simulate.tissues import Physique, Tissue, draw_blood, draw_responses
+from shortpet.simulate.tissues import Physique, Tissue, draw_blood, draw_responses, whole_heart
 
 AS_SUV = sp.ScanOptions(unit="suv")
 
@@ -170,6 +170,7 @@ def test_blood_pool_liver_and_ki_of_the_real_whole_body(unpacked):
     ("tissue", "region"),
     [
         ("GREY_MATTER", "Gray matter"),
+        ("HEART", "Heart"),
         ("LIVER", "Liver"),
         ("LUNG", "Lungs"),
         ("MUSCLE", "Skeletal muscle"),
@@ -192,7 +193,9 @@ def test_simulated_curves_resemble_those_of_people_left_out(data, tissue, region
     for _ in range(100):
         physique = Physique.draw(rng)
         arterial = draw_blood(rng, physique)
-        curve = draw_responses(rng, physique)[Tissue[tissue]].curve(arterial)
+        responses = draw_responses(rng, physique)
+        response = whole_heart(responses) if tissue == "HEART" else responses[Tissue[tissue]]
+        curve = response.curve(arterial)
         simulated.append([c.mean(start, end) for c in (arterial, replace(arterial, values=curve))])
 
     def level_and_slope(bloods, curves):
@@ -202,5 +205,7 @@ def test_simulated_curves_resemble_those_of_people_left_out(data, tissue, region
     level, slope = level_and_slope(*np.swapaxes(simulated, 0, 1))
     real_level, real_slope = level_and_slope(bloods, curves)
     assert np.median(level) == pytest.approx(np.median(real_level), rel=0.15)
-    assert np.median(slope) == pytest.approx(np.median(real_slope), abs=0.03)
+    # Hearts differ so much that the median of 20 is itself unsure.
+    chance = 2 * 1.25 * real_slope.std() / np.sqrt(len(real_slope))
+    assert np.median(slope) == pytest.approx(np.median(real_slope), abs=max(0.03, chance))
     assert 0.8 < np.log(level).std() / np.log(real_level).std() < 2.5

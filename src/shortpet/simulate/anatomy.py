@@ -96,11 +96,11 @@ def _chest(canvas: Canvas) -> None:
     canvas.tube(T.AIR, [(225, -22, 0), (385, 2, -4)], 7)
     canvas.tube(T.STOMACH, [(270, 2, 2), (430, 22, 0), (535, 5, 15)], 6)
     heart = _near(canvas, (478, -34, 14), 4)
-    canvas.ellipsoid(T.BLOOD, heart, _about(canvas, (50, 42, 58), 0.07), over=_SOFT, turn=-0.6)
+    canvas.ellipsoid(T.CHAMBERS, heart, _about(canvas, (50, 42, 58), 0.07), over=_SOFT, turn=-0.6)
     ventricle, radii = heart + np.array([10, -8, 30]), _about(canvas, (35, 33, 46), 0.07)
     canvas.ellipsoid(T.MYOCARDIUM, ventricle, radii, turn=-0.7)
     canvas.ellipsoid(
-        T.BLOOD,
+        T.LEFT_VENTRICLE,
         ventricle + np.array([-2, 6, -8]),
         radii - rng.uniform(9, 14) + (0, 0, 7),
         turn=-0.7,

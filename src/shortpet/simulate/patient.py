@@ -19,12 +19,14 @@ from shortpet.simulate.fields import random_field
 from shortpet.simulate.lesions import Lesion, draw_diameter, draw_lesion, random_sites
 from shortpet.simulate.templates import Template, draw_shapes
 from shortpet.simulate.tissues import (
+    HEART,
     HOUNSFIELD,
     Physique,
     Tissue,
     draw_blood,
     draw_responses,
     draw_tumour,
+    whole_heart,
 )
 
 DrawLabels = Callable[[np.random.Generator, list[Array], Array], Array]
@@ -35,6 +37,8 @@ REFERENCE_FRAMES = Timing.single_bed(np.arange(20, 70, 5) * 60, np.full(10, 300)
 
 _TEXTURE = {
     Tissue.BLOOD: 0.0,
+    Tissue.LEFT_VENTRICLE: 0.0,
+    Tissue.CHAMBERS: 0.35,
     Tissue.LIVER: 0.35,
     Tissue.SPLEEN: 0.35,
     Tissue.BLADDER: 0.3,
@@ -45,8 +49,9 @@ _TEXTURE = {
     Tissue.LUNG: 1.6,
     Tissue.MUSCLE: 1.6,
 }
-_NO_LESIONS = (Tissue.AIR, Tissue.SKIN, Tissue.BLOOD, Tissue.BLADDER)
-_SLAB_DEPTHS_MM = ((20, anatomy.LENGTH_MM), (420, 620), (40, 160))
+_BLOOD_FILLED = (Tissue.BLOOD, Tissue.LEFT_VENTRICLE, Tissue.CHAMBERS)
+_NO_LESIONS = (Tissue.AIR, Tissue.SKIN, Tissue.BLADDER, *_BLOOD_FILLED)
+_SLAB_DEPTHS_MM = ((20, anatomy.LENGTH_MM), (415, 595), (40, 160))
 """Anywhere; heart, lungs and liver; the brain."""
 
 
@@ -65,6 +70,13 @@ class Patient:
 
     def with_lesion(self, lesion: Lesion, response: TissueResponse) -> "Patient":
         return replace(self, lesions=[*self.lesions, lesion], responses=[*self.responses, response])
+
+    def with_even_heart(self) -> "Patient":
+        """The heart as one tissue, as it looks when its wall does not stand out."""
+        responses = list(self.responses)
+        responses[Tissue.CHAMBERS] = whole_heart(responses)
+        labels = np.where(np.isin(self.labels, list(HEART)), np.uint8(Tissue.CHAMBERS), self.labels)
+        return replace(self, labels=labels, responses=responses)
 
     def between(self, first: int, stop: int) -> "Patient":
         """Only these slices."""
@@ -121,6 +133,7 @@ class Patient:
             enhanced = [Tissue.BLOOD, Tissue.KIDNEY, Tissue.SPLEEN, Tissue.LIVER]
             table[enhanced] += rng.uniform(30, 130) * np.array([1, 1, 0.6, 0.4])
         table[Tissue.AIR] = -1000
+        table[list(_BLOOD_FILLED)] = table[Tissue.BLOOD]
         image = table.astype(np.float32)[self.labels]
         for lesion in self.lesions:
             if rng.random() < 0.4:
@@ -181,11 +194,11 @@ def draw_slab(
         [np.clip(in_plane * np.exp(rng.normal(-0.1, 0.3)), 1.5, 5.5), *[in_plane] * 2]
     )
     draw_labels: DrawLabels = anatomy.draw_anatomy
-    middle = rng.uniform(*rng.choice(_SLAB_DEPTHS_MM, p=(0.5, 0.35, 0.15)))
+    middle = rng.uniform(*rng.choice(_SLAB_DEPTHS_MM, p=(0.3, 0.48, 0.22)))
     kind = rng.random()
-    if kind < 0.15:
+    if kind < 0.12:
         draw_labels = draw_shapes
-    elif kind < 0.5 and templates:
+    elif kind < 0.42 and templates:
         template = templates[int(rng.integers(len(templates)))]
         draw_labels, middle = template.draw, rng.uniform(0, template.length_mm)
     half = spacing[0] * (slices - 0.5) / 2

@@ -92,8 +92,8 @@ class Template:
         if rng.random() < 0.6:
             canvas.paint(T.VISCERAL_FAT, (), outside < -25 + 6 * canvas.field(40))
         np.copyto(canvas.labels, self.labels.take(at), where=self.drawn.take(at))
-        if rng.random() < 0.5 and (heart := canvas.labels == T.MYOCARDIUM).any():
-            canvas.paint(T.BLOOD, (), smooth(heart, spacing, 22) > rng.uniform(0.75, 0.92))
+        if (heart := canvas.labels == T.MYOCARDIUM).any():
+            canvas.paint(T.LEFT_VENTRICLE, (), smooth(heart, spacing, 22) > rng.uniform(0.75, 0.92))
         return canvas.labels
 
 

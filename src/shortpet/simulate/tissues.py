@@ -1,6 +1,6 @@
 """The tissues of a simulated body, and how each takes up FDG from one person to the next."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
@@ -39,6 +39,9 @@ class Tissue(IntEnum):
     CORD = auto()
     GREY_MATTER = auto()
     WHITE_MATTER = auto()
+    LEFT_VENTRICLE = auto()
+    CHAMBERS = auto()
+    """The atria and right ventricle, whose thin walls a scanner blurs into their blood."""
 
 
 _HOUNSFIELD = {
@@ -56,7 +59,12 @@ _HOUNSFIELD = {
 }
 HOUNSFIELD = np.array([_HOUNSFIELD.get(tissue, 40) for tissue in Tissue], dtype=np.float32)
 
+HEART = {Tissue.MYOCARDIUM: 0.25, Tissue.LEFT_VENTRICLE: 0.15, Tissue.CHAMBERS: 0.6}
+"""Each part's share of the volume."""
+
+_PURE_BLOOD = TissueResponse(0, 0, 0, 1, 1)
 _HAND_SET_FRAME_SCATTER = 0.02
+_LESION_FRAME_SCATTER = 0.01
 
 
 @dataclass(frozen=True)
@@ -97,12 +105,14 @@ def draw_responses(rng: np.random.Generator, physique: Physique) -> list[TissueR
     drawn = {}
     for name, cohort in cohort_statistics()["tissues"].items():
         log_uptake, free_volume = physique.values(rng, cohort["log_uptake_and_free_volume"])
+        # Fat or air in a tissue dilutes trapped and free tracer alike; a heart is mostly blood.
+        density = vary(0 if name == "myocardium" else 0.09)
         drawn[Tissue[name.upper()]] = TissueResponse(
-            min(np.exp(log_uptake), 0.12),
+            min(density * np.exp(log_uptake), 0.12),
             cohort["loss"] * vary(0.2),
-            max(free_volume, 0) * vary(0.09),
+            density * max(free_volume, 0),
             cohort["exchange"] * vary(0.2),
-            cohort["blood_volume"],
+            density * cohort["blood_volume"],
         )
     # Blood glucose competes with FDG, in grey and white matter alike.
     glucose = rng.uniform(0.35, 0.8) if rng.random() < 0.15 else 1.0
@@ -113,14 +123,11 @@ def draw_responses(rng: np.random.Generator, physique: Physique) -> list[TissueR
     drawn[Tissue.VISCERAL_FAT] = replace(
         fat, uptake=fat.uptake * share**1.5, blood_volume=fat.blood_volume * share
     )
-    # The cohort's heart includes the cavities, so the wall alone takes up more.
-    heart = drawn[Tissue.MYOCARDIUM]
-    wall_uptake = np.clip(heart.uptake * 3 ** (rng.random() ** 2), 0.001, 0.1)
+    drawn |= _heart_parts(rng, drawn[Tissue.MYOCARDIUM])
     # The cohort has no curve for the rest, so their ranges are set by hand.
     drawn |= {
-        Tissue.MYOCARDIUM: replace(heart, uptake=wall_uptake),
         Tissue.AIR: TissueResponse(0, 0, 0, 1, 0),
-        Tissue.BLOOD: TissueResponse(0, 0, 0, 1, 1),
+        Tissue.BLOOD: _PURE_BLOOD,
         Tissue.SKIN: TissueResponse(0.002 * vary(0.4), 0.01, 0.15 * vary(0.3), 0.15, 0.02),
         Tissue.FLUID: TissueResponse(0.001 * vary(0.6), 0, 0.05 * vary(0.5), 0.06, 0),
         Tissue.URINE: TissueResponse(0.02 * vary(0.6), 0.02, 2.0 * vary(0.6), 0.15, 0),
@@ -129,10 +136,42 @@ def draw_responses(rng: np.random.Generator, physique: Physique) -> list[TissueR
     return [drawn[tissue] for tissue in Tissue]
 
 
-def frame_scatter() -> Array:
-    """For each `Tissue`, how far real frames stray from a smooth curve, as a share of it."""
+def _heart_parts(rng: np.random.Generator, whole: TissueResponse) -> dict[Tissue, TissueResponse]:
+    """Parts whose mean is the `whole` heart, which is all that the cohort measured."""
+
+    def part(strength: float) -> TissueResponse:
+        """Differs from blood `strength` times as much as the whole does."""
+        volume = max(1 - strength * (1 - whole.free_volume - whole.blood_volume), 0.2)
+        vessels = max(1 - strength * (1 - whole.blood_volume), whole.blood_volume)
+        uptake = min(strength * whole.uptake, 0.12)
+        return replace(whole, uptake=uptake, free_volume=volume - vessels, blood_volume=vessels)
+
+    # An avid heart is avid in the left ventricle's wall.
+    chambers = min(rng.uniform(0.5, 1.2), 0.005 / whole.uptake)
+    wall = (1 - chambers * HEART[Tissue.CHAMBERS]) / HEART[Tissue.MYOCARDIUM]
+    return {
+        Tissue.MYOCARDIUM: part(wall),
+        Tissue.CHAMBERS: part(chambers),
+        Tissue.LEFT_VENTRICLE: _PURE_BLOOD,
+    }
+
+
+def whole_heart(responses: Sequence[TissueResponse]) -> TissueResponse:
+    means = {
+        name: sum(share * getattr(responses[part], name) for part, share in HEART.items())
+        for name in ("uptake", "free_volume", "blood_volume")
+    }
+    return replace(responses[Tissue.MYOCARDIUM], **means)
+
+
+def scattered(rng: np.random.Generator, means: Array) -> Array:
+    """`[response, frame]` means that stray from their smooth curves, as the cohort's do."""
     measured = {name: t["frame_scatter"] for name, t in cohort_statistics()["tissues"].items()}
-    return np.array([measured.get(t.name.lower(), _HAND_SET_FRAME_SCATTER) for t in Tissue])
+    scatter = np.full(len(means), _LESION_FRAME_SCATTER)
+    scatter[: len(Tissue)] = [measured.get(t.name.lower(), _HAND_SET_FRAME_SCATTER) for t in Tissue]
+    strays = rng.uniform(0, 1.4) * rng.normal(0, scatter, means.T.shape).T
+    strays[list(HEART)] = strays[Tissue.MYOCARDIUM]
+    return np.asarray(means * (1 + strays))
 
 
 def draw_tumour(rng: np.random.Generator) -> TissueResponse:
