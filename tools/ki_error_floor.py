@@ -5,6 +5,7 @@
 Each organ gets its own linear formula, from its curve's level over blood and its slope. There is no
 image: no voxel noise, no blur, and no doubt about the organ. The formula is fitted to the 40 people
 behind the simulator's statistics, and scored on the 20 whose curves the replay phantoms carry.
+Fitted to those 20 themselves, it gives the least error that any such formula can have.
 """
 
 import sys
@@ -12,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 from fit_cohort_statistics import REGIONS, Cohort, late_summary
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, linprog
 
 from shortpet.core.input_function import InputFunction
 
 STARTS = np.array([2700.0, 3000, 3300])
 
 
-def error_percent(cohort, tissue):
+def errors_percent(cohort, tissue):
     start, end, rows, ki = cohort.start, cohort.end, [], []
     for values, curve in zip(cohort.bloods, cohort.curves(REGIONS[tissue]), strict=True):
         blood = InputFunction.from_frame_means(start, end, values)
@@ -32,10 +33,13 @@ def error_percent(cohort, tissue):
     formula = least_squares(
         lambda x: ((rows @ x - ki) / scale)[known], np.zeros(3), loss="soft_l1", f_scale=0.02
     ).x
-    return 100 * np.abs(rows @ formula / ki - 1)[cohort.held_out].mean()
+    relative = (rows / ki[:, None])[cohort.held_out]
+    # The least sum of absolute errors is the optimum of this, its dual programme.
+    least = -linprog(np.ones(len(relative)), A_eq=relative.T, b_eq=np.zeros(3), bounds=(-1, 1)).fun
+    return 100 * np.abs(relative @ formula - 1).mean(), 100 * least / len(relative)
 
 
 if __name__ == "__main__":
     people = Cohort(Path(sys.argv[1]) / "curves/total-body-fdg")
     for name in ("grey_matter", "myocardium", "liver", "lung"):
-        print(f"{name}: {error_percent(people, name):.1f}%")
+        print("{}: {:.1f}%, and at least {:.1f}%".format(name, *errors_percent(people, name)))

@@ -28,14 +28,15 @@ from shortpet.kinetics.shortcuts import SCALED, shortcuts
 from shortpet.learning.ki.predict import predict_ki
 from shortpet.simulate.noise import add_image_noise
 from shortpet.simulate.patient import Patient, draw_patient
-from shortpet.simulate.tissues import Tissue
+from shortpet.simulate.tissues import HEART, Tissue, scattered
 
 STARTS, NOISE, SPACING = np.array([2700.0, 3000, 3300]), 0.12, (4.0, 4.07, 4.07)
 ORGANS = {
-    "brain": Tissue.GREY_MATTER,
-    "liver": Tissue.LIVER,
-    "lung": Tissue.LUNG,
-    "heart": Tissue.MYOCARDIUM,
+    "brain": [Tissue.GREY_MATTER],
+    "liver": [Tissue.LIVER],
+    "lung": [Tissue.LUNG],
+    "heart": list(HEART),
+    "heart wall": [Tissue.MYOCARDIUM],
 }
 
 
@@ -53,6 +54,7 @@ def held_out_people(folder):
     cohort = Cohort(folder)
     curves = {Tissue[name.upper()]: cohort.curves(region) for name, region in REGIONS.items()}
     curves[Tissue.BLOOD] = cohort.bloods
+    curves[Tissue.CHAMBERS] = curves.pop(Tissue.MYOCARDIUM)
     del curves[Tissue.VISCERAL_FAT]  # mostly spill-in, and would hide the bowel
     for person in np.flatnonzero(cohort.held_out):
         yield {
@@ -64,6 +66,8 @@ def held_out_people(folder):
 def patients(data):
     for index, curves in enumerate(held_out_people(data / "curves/total-body-fdg")):
         patient = draw_patient(np.random.default_rng([7, index]), SPACING, lesions=8)
+        # The measured curve is the whole heart's, cavities included.
+        patient = patient.with_even_heart()
         time = np.arange(0, 4202.0, 2)
         blood = InputFunction(
             time,
@@ -84,13 +88,16 @@ def regions_of(patient):
         healthy[lesion.box] = False
         if lesion.diameter_mm >= 10 and (lesion.share > 0.5).any():
             lesions.append(("lesions", lesion.box, lesion.share > 0.5))
-    masks = {name: patient.labels == tissue for name, tissue in ORGANS.items()}
+    masks = {name: np.isin(patient.labels, parts) for name, parts in ORGANS.items()}
     masks |= {name: ndimage.binary_erosion(masks[name], iterations=2) for name in ("liver", "lung")}
-    return [(name, (), mask & healthy) for name, mask in masks.items()] + lesions
+    return [(name, (), mask & healthy) for name, mask in masks.items() if mask.any()] + lesions
 
 
 def study_of(patient, rng):
-    frames = [add_image_noise(rng, patient.activity(t, t + 300), NOISE, 1.4) for t in STARTS]
+    means = patient.means(STARTS, STARTS + 300)
+    if not isinstance(patient, Replay):
+        means = scattered(rng, means)
+    frames = [add_image_noise(rng, patient.render(frame), NOISE, 1.4) for frame in means.T]
     timing = Timing.single_bed(STARTS, [300] * 3, len(frames[0]))
     return DynamicSeries(frames, patient.geometry, Unit.SUV_BW, timing)
 

@@ -11,14 +11,17 @@ from shortpet.imaging.smoothing import best_smoothed
 from shortpet.io.bundle import open_model
 from shortpet.learning.enhance.generator import Generator
 from shortpet.learning.ki.network import HighResNet
-from shortpet.learning.networks import without_ct
+from shortpet.learning.ki.objectives import RelativeError
+from shortpet.learning.networks import build_network, without_ct
 from shortpet.learning.optimiser import Soap
 from shortpet.learning.recipes import preset
-from shortpet.learning.training import Run, assign_folds, train
+from shortpet.learning.training import Run, assign_folds, manifest_for, train
 from shortpet.simulate.cases import sample_case
 from shortpet.simulate.noise import liver_like, noise_level
+from shortpet.simulate.patient import draw_patient
 from shortpet.simulate.projector import Projector
 from shortpet.simulate.scanner import Scanner
+from shortpet.simulate.tissues import HEART, Tissue
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +156,33 @@ def test_predicted_ki_is_right_and_its_interval_covers(case):
         < np.mean((np.abs(predicted.ki.voxels - truth) <= predicted.uncertainty.voxels)[body])
         < 0.999
     )
+
+
+def test_a_lesion_s_bias_costs_more_than_noise_of_the_same_size():
+    recipe = preset("ki", "compact")
+    network = build_network(manifest_for(recipe, []), torch.device("cpu"))
+    objective = RelativeError(network, recipe.inputs)
+    # With blank inputs the prediction is 0, so the target is the error.
+    batch = torch.zeros(1, network[0].in_channels + 3, 16, 16)
+    output = torch.zeros(1, recipe.architecture["outputs"], 16, 16)
+
+    def loss(region, error):
+        batch[0, -3, :4, :4], batch[0, -2, :4, :4] = region, error
+        return objective.loss(output, batch).item()
+
+    noise = 0.1 * torch.tensor([1.0, -1, 1, -1])
+    assert loss(len(Tissue), 0.1) > 0.1
+    assert loss(len(Tissue), noise) == pytest.approx(0, abs=1e-6)
+    # A measured example has no regions.
+    assert loss(Tissue.AIR, 0.1) == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_parts_of_a_heart_add_up_to_the_even_heart(seed):
+    parts = draw_patient(np.random.default_rng(seed), (5, 5, 5), 0, (390, 570), resolution_mm=0)
+    even, heart = parts.with_even_heart(), np.isin(parts.labels, list(HEART))
+    assert even.true_ki()[heart].mean() == pytest.approx(parts.true_ki()[heart].mean(), rel=0.3)
+    assert parts.true_ki()[parts.labels == Tissue.LEFT_VENTRICLE] == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))

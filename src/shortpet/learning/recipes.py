@@ -110,14 +110,14 @@ _M1 = Recipe(
 _COMPACT_KI = Recipe(
     name="compact",
     task="ki",
-    architecture={"widths": [16, 16, 32], "outputs": 6, "batch_norm": False},
+    architecture={"widths": [16, 16, 32], "outputs": 7, "batch_norm": False},
     inputs=INPUTS,
-    schedule=replace(_COMPACT_SCHEDULE, batch=12, max_gradient=0.5),
-    patch=80,
+    schedule=replace(_COMPACT_SCHEDULE, batch=18, max_gradient=0.5),
+    patch=64,
     simulated_share=0.5,
     augment=True,
     # A slab holds one draw of each tissue's kinetics, so many slabs teach more than many slices.
-    reuse=0.5,
+    reuse=0.75,
 )
 
 _PAPER_KI = [

@@ -18,15 +18,20 @@ from shortpet.simulate.fields import log_uniform
 from shortpet.simulate.noise import add_image_noise
 from shortpet.simulate.patient import Patient, draw_slab
 from shortpet.simulate.templates import Template
-from shortpet.simulate.tissues import Tissue, frame_scatter
+from shortpet.simulate.tissues import Tissue, scattered
 
+MAX_LESIONS = 8
 _SLICES = 18
-_LESION_SCATTER = 0.01
+_CONTEXT = 20
+"""Voxels simulated beyond a crop, which the widest features look into."""
+_FOCUS_FROM = 2
 _IMPORTANCE = {
-    Tissue.MYOCARDIUM: 9,
+    Tissue.MYOCARDIUM: 4,
+    Tissue.CHAMBERS: 3,
+    Tissue.LEFT_VENTRICLE: 2,
     Tissue.BLOOD: 1.5,
-    Tissue.LUNG: 4,
-    Tissue.LIVER: 3,
+    Tissue.LUNG: 3,
+    Tissue.LIVER: 2,
     Tissue.GREY_MATTER: 3,
     Tissue.AIR: 0.3,
 }
@@ -56,14 +61,6 @@ def _moved(rng: np.random.Generator, frame: Array, spacing: Array, size_mm: floa
     return np.maximum(frame, 0)
 
 
-def _scattered(rng: np.random.Generator, means: Array) -> Array:
-    """Real frames stray from smooth curves; a network that never saw so trusts slopes too far."""
-    scatter = np.pad(
-        frame_scatter(), (0, len(means) - len(Tissue)), constant_values=_LESION_SCATTER
-    )
-    return np.asarray(means * (1 + rng.uniform(0, 1.4) * rng.normal(0, scatter, means.T.shape).T))
-
-
 def _importance(patient: Patient) -> Array:
     """Lesions and organs are small, and would otherwise be traded for muscle and fat."""
     importance = np.array([_IMPORTANCE.get(tissue, 1) for tissue in Tissue], np.float32)[
@@ -74,12 +71,20 @@ def _importance(patient: Patient) -> Array:
     return importance
 
 
+def _regions(patient: Patient) -> Array:
+    """Each voxel's `Tissue`, or a higher number for each lesion."""
+    regions = patient.labels.copy()
+    for number, lesion in enumerate(patient.lesions, len(Tissue)):
+        regions[lesion.box][lesion.share > 0.5] = number
+    return regions
+
+
 @dataclass(frozen=True)
 class KiExamples:
     recipe: Recipe
     cases: Sequence[CachedCase]
     templates: Sequence[Template]
-    answers = ("target", "weight")
+    answers = ("region", "target", "weight")
 
     def draw(self, rng: np.random.Generator) -> Array:
         simulated = not self.cases or rng.random() < self.recipe.simulated_share
@@ -87,8 +92,13 @@ class KiExamples:
         target, weight = images["ki"] / KI_SCALE, images.get("importance", np.ones(1))
         if not takes_passes(self.recipe.inputs):
             target = np.arcsinh(target)
-        stack = [*(images[name] for name in self.recipe.inputs), target, weight]
-        return cut_blocks(rng, stack, images["ki"] > 0, self.recipe.patch, 1)
+        region = images.get("region", np.full(1, Tissue.AIR))
+        stack = [*(images[name] for name in self.recipe.inputs), region, target, weight]
+        # Half of a whole slice is air, and most of the rest is easy.
+        focus = weight >= _FOCUS_FROM
+        if not focus.any() or rng.random() < 0.15:
+            focus = images["ki"] > 0
+        return cut_blocks(rng, stack, focus, self.recipe.patch, 2 if self.recipe.augment else 1)
 
     def finish(self, drawn: Array, rng: np.random.Generator, device: torch.device) -> Array:
         return drawn
@@ -99,7 +109,10 @@ class KiExamples:
         )
 
     def _simulated(self, rng: np.random.Generator) -> dict[str, Array]:
-        patient = draw_slab(rng, _SLICES, self.recipe.patch, self.templates, int(rng.integers(9)))
+        lesions = int(rng.integers(MAX_LESIONS + 1))
+        patient = draw_slab(rng, _SLICES, self.recipe.patch + _CONTEXT, self.templates, lesions)
+        if rng.random() < 0.35:
+            patient = patient.with_even_heart()
         spacing = patient.geometry.spacing
         starts, durations = draw_protocol(rng, *self.recipe.minutes)
         noise = log_uniform(rng, 0.03, 0.5) if rng.random() < 0.93 else 0.0
@@ -108,7 +121,7 @@ class KiExamples:
         air_noise = np.float32(0.15 * noise * rng.random() * (rng.random() < 0.15))
         frames = []
         window = starts, starts + durations
-        values = _scattered(rng, patient.means(*window))
+        values = scattered(rng, patient.means(*window))
         for responses, duration in zip(values.T, durations, strict=True):
             frame = patient.render(responses)
             if motion_mm:
@@ -126,4 +139,5 @@ class KiExamples:
             float(measured) if rng.random() < 0.88 else None,
             patient.ct(rng) if rng.random() < 0.35 else None,
         )
-        return {**features(study), "ki": patient.true_ki(), "importance": _importance(patient)}
+        truth = {"region": _regions(patient), "importance": _importance(patient)}
+        return {**features(study), **truth, "ki": patient.true_ki()}

@@ -24,6 +24,9 @@ INPUTS = {
     "over_blood_6mm": 0,
     "over_blood_12mm": 0,
     "over_blood_24mm": 0,
+    "over_blood_48mm": 0,
+    "warm_around": 0,
+    "body_around": 0,
     "patlak_of_alike": 0,
     "patlak_24mm": 0,
     "noise": 0,
@@ -33,12 +36,13 @@ INPUTS = {
     "trend_of_alike": 0,
     "trend_weight": 0,
     "patlak_time": 0,
+    "blood_rate": 0,
     "blood_level": 0,
     "blood_known": 0,
     "voxel_size": 0,
     "ct": 0,
 }
-MIXED = ("uptake_rate", "uptake_rate_6mm", "patlak_of_alike", "patlak_24mm")
+MIXED = ("uptake_rate", "uptake_rate_6mm", "patlak_of_alike", "patlak_24mm", "blood_rate")
 """The network says how much of each of these estimates makes up Ki, and what to add."""
 _FINER = 5.0
 """Patlak estimates matter most in cold tissue, so their scale is this much finer."""
@@ -88,6 +92,7 @@ def features(study: LateStudy) -> dict[str, Array]:
         "uptake_rate": np.arcsinh(uptake * to_rate),
         "trend_weight": per_slice(information / (information + _HALF_WEIGHT_SPREAD**2)),
         "patlak_time": per_slice(2 * np.log(mean(integral) / mean(blood) / 90)),
+        "blood_rate": np.arcsinh(per_slice(mean(blood)) * to_rate),
         "blood_level": per_slice(2 * np.log(level)),
         "blood_known": per_slice(study.blood_level is not None),
         "voxel_size": per_slice(np.log(study.spacing / 3).mean()),
@@ -120,7 +125,17 @@ def features(study: LateStudy) -> dict[str, Array]:
             images["smooth_uptake_rate"] = np.arcsinh(around * to_rate)
         if width == 24:
             images["patlak_24mm"] = patlak(around, nearby_trend / (around + 0.02))
-    return images
+    return images | _surroundings(uptake / per_slice(mean(blood)), study.spacing)
+
+
+def _surroundings(over_blood: Array, spacing: Array) -> dict[str, Array]:
+    """What tells heart from liver, and lung from muscle, lies many voxels away."""
+    level = smooth(over_blood, spacing, 12)
+    return {
+        "over_blood_48mm": np.arcsinh(3 * smooth(level, spacing, 46) - 2),
+        "warm_around": 4 * smooth(np.minimum(level, 1.2), spacing, (0, 80, 80)) - 2,
+        "body_around": 4 * smooth(np.minimum(level / 0.12, 1), spacing, (0, 70, 70)) - 3,
+    }
 
 
 def error_scale(local_rate: Any) -> Any:
@@ -131,15 +146,16 @@ def error_scale(local_rate: Any) -> Any:
 def mixed(output: Any, estimates: Sequence[Any]) -> Any:
     """Ki in units of `KI_SCALE`, from arrays or tensors.
 
-    `estimates` are sinh of the `MIXED` images.
+    `estimates` are sinh of those `MIXED` images that the model takes.
     """
-    sharp, smoothed, alike, broad = estimates
+    sharp, smoothed, alike, broad, *blood = estimates
     patlak = (output[2] + 0.5) * alike + output[3] * broad
-    return output[0] * sharp + (output[1] + 0.2) * smoothed + patlak / _FINER + 0.2 * output[4]
+    ki = output[0] * sharp + (output[1] + 0.2) * smoothed + patlak / _FINER + 0.2 * output[4]
+    return ki - output[5] * blood[0] if blood else ki
 
 
 def ki_and_bound(output: Array, images: Mapping[str, Array]) -> tuple[Array, Array]:
     """From the network's outputs, per minute."""
-    ki = mixed(output, [np.sinh(images[name]) for name in MIXED])
+    ki = mixed(output, [np.sinh(images[name]) for name in MIXED if name in images])
     bound = np.exp(output[-1] - BOUND_OFFSET) * error_scale(np.sinh(images["smooth_uptake_rate"]))
     return KI_SCALE * ki, KI_SCALE * bound

@@ -165,7 +165,8 @@ def _maps(
         folds, prepared.images, bundle.manifest.inputs, prepared.body, 8, progress
     )
     maps = np.zeros((2, *series.geometry.shape), dtype=np.float32)
-    for whole, values in zip(maps, ki_and_bound(output, prepared.images), strict=True):
+    taken = {name: prepared.images[name] for name in bundle.manifest.inputs}
+    for whole, values in zip(maps, ki_and_bound(output, taken), strict=True):
         whole[prepared.box] = view.undo(values * covered)
     maps[:, ~np.isfinite(mean_image(series).voxels)] = np.nan
     return maps
