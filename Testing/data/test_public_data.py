@@ -205,7 +205,7 @@ def test_simulated_curves_resemble_those_of_people_left_out(data, tissue, region
     level, slope = level_and_slope(*np.swapaxes(simulated, 0, 1))
     real_level, real_slope = level_and_slope(bloods, curves)
     assert np.median(level) == pytest.approx(np.median(real_level), rel=0.15)
-    # Hearts differ so much that the median of 20 is itself unsure.
-    chance = 2 * 1.25 * real_slope.std() / np.sqrt(len(real_slope))
-    assert np.median(slope) == pytest.approx(np.median(real_slope), abs=max(0.03, chance))
+    # The slope follows the level, which in hearts varies too much for 20 people to pin down.
+    expected = np.polyval(np.polyfit(np.log(level), slope, 1), np.log(real_level))
+    assert np.median(real_slope - expected) == pytest.approx(0, abs=0.03)
     assert 0.8 < np.log(level).std() / np.log(real_level).std() < 2.5

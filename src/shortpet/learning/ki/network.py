@@ -56,6 +56,7 @@ class HighResNet(nn.Sequential):
             for _ in range(_BLOCKS_A_STAGE):
                 self.append(_Block(before, width, dilation, batch_norm))
                 before = width
+        self.features = before
         last = nn.Conv2d(before, outputs, 1)
         for parameter in last.parameters():
             nn.init.zeros_(parameter)

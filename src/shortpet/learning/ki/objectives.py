@@ -9,6 +9,7 @@ from torch.nn.functional import avg_pool2d, cross_entropy, mse_loss, smooth_l1_l
 
 from shortpet.learning.ki.examples import MAX_LESIONS
 from shortpet.learning.ki.features import BOUND_OFFSET, MIXED, error_scale, mixed
+from shortpet.learning.ki.network import HighResNet
 from shortpet.learning.loop import Objective, mixed_precision
 from shortpet.learning.slices import channel_layout
 from shortpet.simulate.tissues import Tissue
@@ -50,13 +51,13 @@ class SquaredError(Objective):
 class RelativeError(Objective):
     """Error against local uptake in voxels, blocks, organs and lesions, and a bound on it."""
 
-    def __init__(self, network: nn.Sequential, inputs: Mapping[str, int]) -> None:
+    def __init__(self, network: nn.Module, inputs: Mapping[str, int]) -> None:
         super().__init__()
         self.network = network
         middles = (n for n, distance in enumerate(channel_layout(inputs)[1]) if not distance)
         self.channels = dict(zip(inputs, middles, strict=True))
         # Ki follows another rule in each organ. Naming them is learnt far sooner than the rules.
-        self.namer = nn.Linear(cast(int, network[-1].in_channels), len(Tissue) + 1)
+        self.namer = nn.Linear(cast(HighResNet, network).features, len(Tissue) + 1)
         for parameter in self.namer.parameters():
             nn.init.zeros_(parameter)
         organs = [_ORGAN_WEIGHTS.get(tissue, _OTHER_WEIGHT) for tissue in Tissue]
@@ -96,7 +97,7 @@ class RelativeError(Objective):
         summed, scales, voxels = sums.scatter_add(
             2, region.flatten(1).long().expand_as(images), images
         )
-        weights = self.region_weights * voxels / (voxels + _HALF_WEIGHT_VOXELS)
+        weights: Tensor = self.region_weights * voxels / (voxels + _HALF_WEIGHT_VOXELS)
         return (weights * _size(summed / (scales + 1e-3), 0.02)).sum(dim=1).mean()
 
     def _naming_loss(self, hidden: Tensor, batch: Tensor) -> Tensor:
