@@ -19,14 +19,14 @@ COVERAGE = 0.95
 _ORGAN_WEIGHTS = {
     Tissue.AIR: 0.0,
     Tissue.GREY_MATTER: 1.5,
-    Tissue.CHAMBERS: 1.0,
+    Tissue.CHAMBERS: 1.6,
     Tissue.MYOCARDIUM: 0.5,
     Tissue.LIVER: 0.7,
     Tissue.LUNG: 0.5,
 }
 _OTHER_WEIGHT = 0.06
 _LESION_WEIGHT = 0.35
-_HALF_WEIGHT_VOXELS = 12
+_HALF_WEIGHT_VOXELS = 3
 _NAMING_WEIGHT = 0.15
 
 
