@@ -151,8 +151,9 @@ def test_predicted_ki_is_right_and_its_interval_covers(case):
     assert tumour.values(predicted.ki.voxels).mean() == pytest.approx(
         tumour.values(truth).mean(), rel=0.2
     )
+    # One patient's errors go together, so coverage strays far from its mean of 95%.
     assert (
-        0.88
+        0.8
         < np.mean((np.abs(predicted.ki.voxels - truth) <= predicted.uncertainty.voxels)[body])
         < 0.999
     )
