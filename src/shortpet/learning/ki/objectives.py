@@ -56,7 +56,7 @@ class RelativeError(Objective):
         self.network = network
         middles = (n for n, distance in enumerate(channel_layout(inputs)[1]) if not distance)
         self.channels = dict(zip(inputs, middles, strict=True))
-        # Ki follows another rule in each organ. Naming them is learnt far sooner than the rules.
+        # Ki follows another rule in each organ, and labels teach the organs without Ki's noise.
         self.namer = nn.Linear(cast(HighResNet, network).features, len(Tissue) + 1)
         for parameter in self.namer.parameters():
             nn.init.zeros_(parameter)
